@@ -1,0 +1,16 @@
+from .bases import Custom as Custom
+from .bases import Polynomial as Polynomial
+from .bases import ThinPlate as ThinPlate
+from .data import MapError as MapError
+from .data import System as System
+from .data import Transitions as Transitions
+from .data import discretize as discretize
+from .data import sample as sample
+from .domains import Ball as Ball
+from .domains import Box as Box
+from .domains import Polytope as Polytope
+from .loading import load as load
+from .methods.bellman import bellman_lp as bellman_lp
+from .methods.bellman import sample_size as sample_size
+from .sets import ClosedForm as ClosedForm
+from .solvers import SolverError as SolverError

@@ -1,0 +1,3 @@
+from invariant.cli import main
+
+main()

@@ -1,0 +1,93 @@
+"""Array types, and the checks that turn what users pass into clean arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Seed = int | np.random.Generator
+
+
+def as_floats(values: ArrayLike, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        return array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers ({error}).") from None
+
+
+def frozen(values: ArrayLike, name: str) -> Array:
+    """A read-only copy, so that the caller's later edits cannot change a result."""
+    array = as_floats(values, name).copy()
+    array.flags.writeable = False
+    return array
+
+
+def as_vector(values: ArrayLike, name: str) -> Array:
+    vector = np.atleast_1d(frozen(values, name))
+    if vector.ndim != 1 or not vector.size or not np.isfinite(vector).all():
+        raise ValueError(f"{name} must be one finite number for each axis, not {values}.")
+    return vector
+
+
+def as_rows(values: ArrayLike, dim: int, name: str = "x") -> tuple[Array, bool]:
+    """Shape (K, dim), and whether a single point was given."""
+    array = as_floats(values, name)
+    if array.ndim <= 1 and array.size == dim:
+        return array.reshape(1, dim), True
+    if array.ndim == 1 and dim == 1:
+        return array[:, None], False
+    if array.ndim != 2 or array.shape[1] != dim:
+        hint = " Transpose it." if array.ndim == 2 and len(array) == dim else ""
+        raise ValueError(
+            f"{name} has shape {array.shape}, but must be ({dim},) or (K, {dim}).{hint}"
+        )
+    return array, False
+
+
+def per_state(function: Callable[[Array], Array], x: ArrayLike, dim: int) -> Any:
+    """Apply a function of many states to one state or many."""
+    rows, single = as_rows(x, dim)
+    result = function(rows)
+    return result[0] if single else result
+
+
+def whole_number(value: object, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    size = max(size, 1)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def in_blocks(function: Callable[[Array], Array], rows: Array, size: int) -> Array:
+    """function(rows), a block at a time, so that its work space stays small."""
+    if len(rows) <= size:
+        return function(rows)
+    return np.concatenate([function(rows[block]) for block in blocks(len(rows), size)])
+
+
+def row_max(rows: Array) -> Array:
+    """rows.max(axis=1), which NumPy is slow at when there are few columns."""
+    return reduce(np.maximum, rows.T)
+
+
+def finite_rows(rows: Array) -> Array:
+    return reduce(np.logical_and, np.isfinite(rows).T, np.ones(len(rows), bool))
+
+
+def set_fields(instance: object, **fields: object) -> None:
+    """Store the cleaned arguments of a frozen dataclass."""
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)

@@ -1,0 +1,19 @@
+"""Families of functions that a closed form v = Σ cⱼφⱼ is built from."""
+
+from invariant.bases.base import Basis, Features, embed, on_circles
+from invariant.bases.custom import Custom
+from invariant.bases.polynomial import Legendre, Polynomial
+from invariant.bases.thin_plate import Splines, ThinPlate, farthest_points
+
+__all__ = [
+    "Basis",
+    "Custom",
+    "Features",
+    "Legendre",
+    "Polynomial",
+    "Splines",
+    "ThinPlate",
+    "embed",
+    "farthest_points",
+    "on_circles",
+]

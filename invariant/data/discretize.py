@@ -1,0 +1,52 @@
+"""From a vector field to a map."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from invariant.arrays import Array, as_floats, finite_rows, whole_number
+from invariant.data.simulator import Map, Simulator
+
+
+def discretize(field: Map, dt: float, substeps: int = 1) -> Map:
+    """The map that follows x' = field(x, …) for a time dt, by the classical Runge-Kutta method.
+
+    Args:
+        field: Takes one state or many, and any inputs and disturbances, which are held over dt.
+        dt: The time step.
+        substeps: Runge-Kutta steps within dt. Raise it for a stiff or fast field.
+    """
+    if not 0 < dt < np.inf:
+        raise ValueError(f"dt must be a positive time step, not {dt}.")
+    substeps = whole_number(substeps, "substeps")
+    return _RungeKutta(Simulator(field), dt / substeps, substeps)
+
+
+@dataclass(frozen=True)
+class _RungeKutta:
+    field: Simulator
+    h: float
+    substeps: int
+
+    def __call__(self, x: ArrayLike, *others: ArrayLike) -> Array:
+        start = as_floats(x, "x")
+        y, h = np.atleast_2d(start), self.h
+        held = [as_floats(other, "The input").reshape(len(y), -1) for other in others]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _ in range(self.substeps):
+                a = self._slope(y, held)
+                b = self._slope(y + h / 2 * a, held)
+                c = self._slope(y + h / 2 * b, held)
+                y = y + h / 6 * (a + 2 * (b + c) + self._slope(y + h * c, held))
+        y[~finite_rows(y)] = np.inf
+        return y.reshape(start.shape)
+
+    def _slope(self, y: Array, held: list[Array]) -> Array:
+        if np.isfinite(y).all():
+            return self.field(y, *held)
+        finite, slope = finite_rows(y), np.full(y.shape, np.inf)
+        slope[finite] = self.field(y[finite], *(other[finite] for other in held))
+        return slope

@@ -1,0 +1,37 @@
+"""Transitions drawn from a map."""
+
+from __future__ import annotations
+
+from invariant.arrays import Seed, whole_number
+from invariant.data.simulator import Map, Simulator
+from invariant.data.transitions import Transitions
+from invariant.domains import Domain, Inputs, input_domain, sample_jointly, state_domain
+from invariant.limits import MAX_PAIRS, require_at_most, require_memory
+
+
+def sample(
+    step: Map,
+    X: Domain,
+    pairs: int,
+    *,
+    inputs: Inputs | None = None,
+    seed: Seed = 0,
+    sobol: bool = False,
+    workers: int = 1,
+) -> Transitions:
+    """Call a map at states spread uniformly over X.
+
+    Args:
+        step: The map, step(x) or step(x, u), for one state or many.
+        X: Where to draw the states.
+        pairs: How many.
+        inputs: A domain or a list of values to draw an input from, for each state.
+        seed: Fixes the draw.
+        sobol: Use a scrambled Sobol sequence, which leaves smaller gaps than independent draws.
+        workers: How many joblib workers share a slow map. The result does not depend on it.
+    """
+    X, U = state_domain(X), input_domain(inputs)
+    require_at_most(whole_number(pairs, "pairs"), MAX_PAIRS, "pairs", "Ask for fewer.")
+    require_memory(48 * pairs * X.dim, f"Sampling {pairs:,} pairs", "Ask for fewer.")
+    x, *u = sample_jointly([X] if U is None else [X, U], pairs, seed, sobol)
+    return Transitions(x, Simulator(step, workers)(x, *u), *u)

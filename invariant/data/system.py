@@ -1,0 +1,26 @@
+"""A map together with its domains."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from invariant.arrays import Array
+from invariant.data.simulator import Map
+from invariant.domains import Domain, Inputs
+
+
+@dataclass(frozen=True)
+class System:
+    """A map with the domains that it runs on, so that the command needs no bounds.
+
+    A system can be called, so it also serves wherever a map does.
+    """
+
+    step: Map
+    domain: Domain
+    inputs: Inputs | None = None
+    disturbances: Inputs | None = None
+    description: str = ""
+
+    def __call__(self, x: Array, *others: Array) -> object:
+        return self.step(x, *others)

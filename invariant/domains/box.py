@@ -1,0 +1,77 @@
+"""A box: a lower and an upper bound on each axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from invariant.arrays import Array, as_vector, set_fields
+from invariant.domains.base import Domain
+from invariant.storage import storable
+
+
+@storable
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Box(Domain):
+    """The points with lower ≤ x ≤ upper.
+
+    Args:
+        lower: One bound for each axis.
+        upper: One bound for each axis.
+        periodic: Numbers of the axes, such as a heading, that wrap from upper back to lower.
+    """
+
+    lower: Array
+    upper: Array
+    periodic: tuple[int, ...]
+
+    def __init__(self, lower: ArrayLike, upper: ArrayLike, periodic: Sequence[int] = ()) -> None:
+        low, high = as_vector(lower, "lower"), as_vector(upper, "upper")
+        if low.shape != high.shape:
+            raise ValueError(
+                f"lower has {len(low)} bounds and upper has {len(high)}. "
+                "Give one of each for every axis."
+            )
+        if (crossed := np.flatnonzero(low > high)).size:
+            axis = crossed[0]
+            raise ValueError(
+                f"The box is empty: on axis {axis}, lower ({low[axis]:g}) is above "
+                f"upper ({high[axis]:g}). Swap them."
+            )
+        axes = np.atleast_1d(periodic)
+        if axes.size and (axes.dtype.kind not in "iu" or axes.min() < 0 or axes.max() >= len(low)):
+            raise ValueError(
+                f"periodic must list axis numbers from 0 to {len(low) - 1}, not {periodic}."
+            )
+        set_fields(self, lower=low, upper=high, periodic=tuple(sorted(set(axes.tolist()))))
+
+    def __repr__(self) -> str:
+        periodic = f", periodic={list(self.periodic)}" if self.periodic else ""
+        return f"Box({self.lower.tolist()}, {self.upper.tolist()}{periodic})"
+
+    def margin(self, x: Array) -> Array:
+        worst = np.full(len(x), -self.scale.max())
+        for axis in range(self.dim):
+            if axis not in self.periodic:
+                np.maximum(worst, self.lower[axis] - x[:, axis], out=worst)
+                np.maximum(worst, x[:, axis] - self.upper[axis], out=worst)
+        return worst
+
+    def nearest(self, x: Array) -> Array:
+        return np.clip(self.wrap(x), self.lower, self.upper)
+
+    def pushed_out(self, x: Array) -> Array:
+        side, axis = np.divmod(np.c_[x - self.lower, self.upper - x].argmin(axis=1), self.dim)
+        x = x.copy()
+        x[np.arange(len(x)), axis] = np.where(side, self.upper[axis], self.lower[axis])
+        return x
+
+    def volume(self) -> float:
+        return float(np.prod(self.upper - self.lower))
+
+    def _in_unit_coordinates(self) -> Box:
+        reach = 1.0 * (self.upper > self.lower)
+        return Box(-reach, reach, self.periodic)

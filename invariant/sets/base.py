@@ -1,0 +1,143 @@
+"""What every set of states can do."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from invariant import storage
+from invariant.arrays import Array, Seed, in_blocks, per_state
+from invariant.data import Map, Transitions
+from invariant.domains import Domain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_VOLUME_SAMPLES = 100_000
+
+
+class Volume(float):
+    """A volume estimated from uniform samples. It is a float.
+
+    Attributes:
+        error: Its standard error.
+        share: The volume as a share of the domain's.
+    """
+
+    error: float
+    share: float
+
+    @classmethod
+    def from_hits(cls, hits: Array, whole: float) -> Volume:
+        share = float(hits.mean())
+        volume = cls(share * whole)
+        volume.share, volume.error = share, whole * math.sqrt(share * (1 - share) / len(hits))
+        return volume
+
+    def describe(self) -> str:
+        return f"{self:.4g} ± {self.error:.2g} ({100 * self.share:.3g}% of X)"
+
+
+class StateSet(ABC):
+    """A subset of a domain X.
+
+    Attributes:
+        domain: X.
+        names: The states' names, where the data gave them.
+    """
+
+    domain: Domain
+    names: tuple[str, ...]
+
+    @abstractmethod
+    def holds(self, z: Array) -> Array:
+        """Membership of rows z of X, in unit coordinates."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """The facts that printing shows, as plain numbers and text."""
+
+    def layers(self) -> dict[str, StateSet]:
+        """What a plot shows, from the back to the front."""
+        return {"set": self}
+
+    def contains(self, x: ArrayLike) -> Any:
+        """Whether one state (n,), or each of many (K, n), is in the set."""
+
+        def members(rows: Array) -> Array:
+            inside = self.domain.contains(rows)
+            inside[inside] = self.holds(self.domain.to_unit(rows[inside]))
+            return inside
+
+        return per_state(lambda rows: in_blocks(members, rows, 2**17), x, self.domain.dim)
+
+    def volume(self, samples: int = _VOLUME_SAMPLES, seed: Seed = 0) -> Volume:
+        """The volume in your units, with its standard error as `.error`."""
+        if (samples, seed) == (_VOLUME_SAMPLES, 0):
+            return self._usual_volume
+        return self._measure(samples, seed)
+
+    @cached_property
+    def _usual_volume(self) -> Volume:
+        return self._measure(_VOLUME_SAMPLES, 0)
+
+    def _measure(self, samples: int, seed: Seed) -> Volume:
+        # A stream of its own: the set may have been fitted to the points that `seed` gives.
+        z = self.domain.unit.sample(samples, np.random.default_rng(seed).spawn(1)[0])
+        return Volume.from_hits(self.holds(z), self.domain.volume())
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        axes: Sequence[int] | None = None,
+        at: ArrayLike | None = None,
+        project: bool = False,
+        data: Transitions | None = None,
+        truth: Map | None = None,
+    ) -> Axes:
+        """Draw the set: a filled region on two axes, or a surface on three.
+
+        Args:
+            ax: Matplotlib axes to draw on. By default, a new figure's.
+            axes: Numbers of the states to show. By default all, or the first two of four or more.
+            at: A state that fixes the other coordinates of a slice. By default, X's centre.
+            project: Show the set's shadow on the axes instead of a slice.
+            data: Transitions whose states to mark.
+            truth: A map without inputs, whose simulated invariant set to outline.
+        """
+        from invariant.sets.plotting import plot  # Matplotlib is slow to import
+
+        return plot(self, ax, axes, at, project, data, truth)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the set to a file that `invariant.load` opens."""
+        storage.write(path, self)
+
+    def __str__(self) -> str:
+        facts = self.summary()
+        notes = facts.pop("notes", ())
+        width = max(map(len, facts))
+        lines = [
+            f"{key.replace('_', ' '):{width}}  {_text(value)}"
+            for key, value in facts.items()
+            if not key.endswith("volume_error")
+        ]
+        return "\n".join([*lines, *notes])
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} in {self.domain!r}>"
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Volume):
+        return value.describe()
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return f"{value:,}" if type(value) is int else str(value)
