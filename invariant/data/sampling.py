@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from invariant.arrays import Seed, whole_number
+from invariant.data.checkpoint import run_with_checkpoint
 from invariant.data.simulator import Map, Simulator
 from invariant.data.transitions import Transitions
 from invariant.domains import Domain, Inputs, input_domain, sample_jointly, state_domain
 from invariant.limits import MAX_PAIRS, require_at_most, require_memory
+from invariant.storage import PathLike
 
 
 def sample(
@@ -18,6 +20,7 @@ def sample(
     seed: Seed = 0,
     sobol: bool = False,
     workers: int = 1,
+    checkpoint: PathLike | None = None,
 ) -> Transitions:
     """Call a map at states spread uniformly over X.
 
@@ -29,9 +32,14 @@ def sample(
         seed: Fixes the draw.
         sobol: Use a scrambled Sobol sequence, which leaves smaller gaps than independent draws.
         workers: How many joblib workers share a slow map. The result does not depend on it.
+        checkpoint: A file that keeps the finished calls. The same call goes on from it, and
+            `read` opens it.
     """
     X, U = state_domain(X), input_domain(inputs)
     require_at_most(whole_number(pairs, "pairs"), MAX_PAIRS, "pairs", "Ask for fewer.")
     require_memory(48 * pairs * X.dim, f"Sampling {pairs:,} pairs", "Ask for fewer.")
     x, *u = sample_jointly([X] if U is None else [X, U], pairs, seed, sobol)
-    return Transitions(x, Simulator(step, workers)(x, *u), *u)
+    simulator = Simulator(step, workers)
+    if checkpoint is None:
+        return Transitions(x, simulator(x, *u), *u)
+    return Transitions(x, run_with_checkpoint(simulator, [x, *u], X, U, checkpoint), *u)

@@ -1,230 +1,141 @@
-"""Calling the user's map safely, whether it takes many states or one."""
+"""Running the user's map over many states: in blocks, and on workers if it is slow."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from invariant.arrays import Array, as_floats, blocks, finite_rows, whole_number
+from invariant.arrays import Array, blocks, whole_number
+from invariant.data.caller import SPOT_CHECKS, Caller
+from invariant.data.calls import Map, MapError, take
+from invariant.data.python_control import as_map
 from invariant.progress import progress
 
-Map = Callable[..., Any]
-Layout = Literal["rows", "columns", "single"]
+__all__ = ["Map", "MapError", "Simulator"]
 
-_SPOT_CHECKS = 3
-_SECONDS_A_BLOCK = 0.25  # of a slow map: often enough for a progress bar
-
-
-class MapError(ValueError):
-    """The user's map raised, returned NaN, or gave the wrong shape."""
+_SECONDS_A_BLOCK = 0.25  # of a slow map: often enough for a progress bar or a checkpoint
+_SECONDS_TO_START = 1.0  # about what starting the workers costs
+_SECONDS_TO_SHARE = 0.05  # less work than this is done before running workers would answer
+_SECONDS_TO_SEND = 2e-6  # a state: a faster map gains nothing from workers
+_WORTH_A_TRIAL = 100  # states: enough to repay the calls that trying a batch may waste
 
 
 class Simulator:
     """The user's map, as a function of rows (K, n) and further rows such as inputs.
 
-    If the map accepts a single state, those calls define it. Many states go in at once, as rows or
-    as columns, only while that reproduces single calls; the check is repeated as batches grow.
-    Rows that overflow come back as inf.
+    The map may take one state or many: see `Caller`. Rows that overflow come back as inf.
 
     Args:
-        step: The map.
+        step: The map, or a discrete python-control system.
         workers: How many joblib workers share a slow map.
         frugal: Spend no calls on finding a faster way to call the map.
     """
 
     def __init__(self, step: Map, workers: int = 1, *, frugal: bool = False) -> None:
-        if not callable(step):
-            raise ValueError(
-                "The source must be a map that can be called as step(x), not a "
-                f"{type(step).__name__}. For arrays, pass Transitions(x, x_next)."
-            )
-        self.step = step
+        self.step = as_map(step)
         self.workers = whole_number(workers, "workers")
-        self.calls = 0
-        self.seconds = 0.0
-        self._frugal = frugal
-        self._takes_one: bool | None = None
-        self._layouts: list[Layout] = ["rows", "columns", "single"]  # the first is in use
-        self._checked = 0  # the largest batch that was compared with single calls
+        self._caller = Caller(self.step, frugal)
+        self._pace = np.inf  # seconds a state in the latest block
+        self._quickest = np.inf  # seconds of any block, which bounds the map's fixed cost
+
+    @property
+    def calls(self) -> int:
+        """How many states the map has been called on, checks included."""
+        return self._caller.calls
+
+    @property
+    def seconds(self) -> float:
+        """The time spent in the map, summed over the workers."""
+        return self._caller.seconds
 
     @property
     def seconds_a_state(self) -> float:
-        return self.seconds / max(self.calls, 1)
+        return self._caller.seconds / (self._caller.calls or 1)
 
     def __call__(self, x: Array, *others: Array) -> Array:
-        arguments = (x, *others)
-        if not len(x):
-            return x.copy()
-        if self._takes_one is None:
-            return np.vstack(
-                [self._first(_rows(arguments, slice(1))), self(*_rows(arguments, slice(1, None)))]
-            )
-        if len(x) <= self._block():
-            return self._run(arguments)
-        result, done = np.empty(x.shape), 0
-        with progress("Calling the map", len(x)) as bar:
-            while done < len(x):
-                if self.workers > 1 and self._is_known_slow(len(x) - done):
-                    result[done:] = self._share(_rows(arguments, slice(done, None)), bar.update)
-                    break
-                rows = slice(done, min(done + self._block(), len(x)))
-                result[rows] = self._run(_rows(arguments, rows))
-                bar.update(rows.stop - done)
-                done = rows.stop
+        count, caller = len(x), self._caller
+        if count <= 8 * caller.calls and count * caller.seconds <= _SECONDS_TO_SHARE * caller.calls:
+            return caller((x, *others))
+        result = np.empty(x.shape)
+        for rows, values in self.stream(x, *others):
+            result[rows] = values
         return result
 
-    def _block(self) -> int:
+    def stream(self, *arguments: Array, eager: bool = False) -> Iterator[tuple[slice, Array]]:
+        """Rows and the map's values there, as they finish. `eager` holds back no finished call."""
+        count, done = len(arguments[0]), 0
+        with progress("Calling the map", count) as bar:
+            while done < count and not self._is_worth_sharing(count - done):
+                size = 1 if eager and self._caller.one_by_one else self._block(count - done)
+                rows = slice(done, done := min(done + size, count))
+                before = self.seconds
+                values = self._caller(take(arguments, rows))
+                self._pace = (self.seconds - before) / len(values)
+                self._quickest = min(self._quickest, self.seconds - before)
+                bar.update(len(values))
+                yield rows, values
+            if done < count:
+                for rows, values in self._share(arguments, done):
+                    bar.update(len(values))
+                    yield rows, values
+
+    def _block(self, left: int) -> int:
         """As many states as take a moment, but not far more than have been timed."""
-        return int(np.clip(_SECONDS_A_BLOCK / max(self.seconds_a_state, 1e-9), 1, 8 * self.calls))
+        if not self.calls:
+            return 1
+        moment, least = _SECONDS_A_BLOCK, 1
+        if self._wants_trial(left):
+            least = SPOT_CHECKS + 1 + self.calls % 2  # two sizes, as a square batch proves nothing
+        elif self._caller.settled and not self._caller.one_by_one and self._quickest < np.inf:
+            moment = max(moment, 4 * self._quickest)  # spread a fixed cost over many states
+        pace = max(min(self._pace, self.seconds_a_state), 1e-9)
+        return max(least, int(min(moment / pace, 8 * self.calls)))
 
-    def _is_known_slow(self, count: int) -> bool:
-        return self.seconds > 0.05 and count * self.seconds_a_state > 1
+    def _wants_trial(self, left: int) -> bool:
+        return not self._caller.settled and left >= _WORTH_A_TRIAL
 
-    def _first(self, arguments: Sequence[Array]) -> Array:
-        """Find out, on one state, whether the map takes a single state."""
-        try:
-            result = self._timed("single", arguments)
-        except MapError as alone:
-            try:
-                result = self._timed("rows", arguments)
-            except MapError as as_row:
-                misshapen = isinstance(alone.__cause__, IndexError | np.exceptions.AxisError)
-                raise (as_row if misshapen else alone) from (
-                    as_row if misshapen else alone
-                ).__cause__
-            self._takes_one, self._layouts = False, ["rows"]
-        else:
-            self._takes_one = True
-            if self._frugal:
-                self._layouts = ["single"]
-        return result
+    def _is_worth_sharing(self, left: int) -> bool:
+        if self.workers == 1 or left == 1 or self._wants_trial(left):
+            return False
+        pace = min(self._pace, self.seconds_a_state)
+        return (
+            pace > _SECONDS_TO_SEND
+            and min(self.seconds, left * pace) > _SECONDS_TO_SHARE
+            and self.seconds + left * pace > _SECONDS_TO_START
+        )
 
-    def _run(self, arguments: Sequence[Array]) -> Array:
-        count = len(arguments[0])
-        while len(self._layouts) > 1:
-            proven = count <= 2 * self._checked
-            if not proven and count <= _SPOT_CHECKS:
-                return self._timed("single", arguments)
-            try:
-                result = self._timed(self._layouts[0], arguments)
-            except MapError:
-                result = None
-            if result is not None and (proven or self._agrees(arguments, result)):
-                # A square batch cannot tell rows from columns, so it proves nothing for later.
-                if not proven and count != arguments[0].shape[1]:
-                    self._checked = count
-                return result
-            self._layouts, self._checked = self._layouts[1:], 0
-        return self._timed(self._layouts[0], arguments)
-
-    def _agrees(self, arguments: Sequence[Array], result: Array) -> bool:
-        spots = np.linspace(0, len(result) - 1, _SPOT_CHECKS).astype(int)
-        alone = self._timed("single", _rows(arguments, spots))
-        tolerance = 1e-12 * np.abs(arguments[0][spots]).max(axis=0)
-        return bool(np.isclose(result[spots], alone, rtol=1e-11, atol=tolerance).all())
-
-    def _timed(self, layout: Layout, arguments: Sequence[Array]) -> Array:
-        result, seconds = _evaluate_timed(self.step, layout, arguments)
-        self.calls += len(result)
-        self.seconds += seconds
-        return result
-
-    def _share(self, arguments: Sequence[Array], advance: Callable[[int], object]) -> Array:
+    def _share(self, arguments: Sequence[Array], start: int) -> Iterator[tuple[slice, Array]]:
         from joblib import Parallel, delayed
 
-        count = len(arguments[0])
-        layout = self._layouts[0] if self._checked or len(self._layouts) == 1 else "single"
-        size = min(self._block(), -(-count // self.workers), 2 * self._checked or count)
-        jobs = (
-            delayed(_evaluate_timed)(self.step, layout, _rows(arguments, rows))
-            for rows in blocks(count, size)
+        left = len(arguments[0]) - start
+        rounds = -(-left // (self.workers * self._block(left)))  # whole rounds leave no one idle
+        parts = (
+            slice(start + part.start, start + part.stop)
+            for part in blocks(left, -(-left // (self.workers * rounds)))
         )
-        results = []
-        for result, seconds in Parallel(self.workers, return_as="generator")(jobs):
-            results.append(result)
-            self.calls += len(result)
-            self.seconds += seconds
-            advance(len(result))
-        return np.concatenate(results)
-
-
-def _rows(arguments: Sequence[Array], rows: slice | Array) -> list[Array]:
-    return [argument[rows] for argument in arguments]
-
-
-def _evaluate_timed(step: Map, layout: Layout, arguments: Sequence[Array]) -> tuple[Array, float]:
-    start = time.perf_counter()
-    with np.errstate(all="ignore"):
-        result = _evaluate(step, layout, arguments)
-    return result, time.perf_counter() - start
-
-
-def _evaluate(step: Map, layout: Layout, arguments: Sequence[Array]) -> Array:
-    x = arguments[0]
-    if layout == "single":
-        result = np.array([_call(step, layout, state) for state in zip(*arguments, strict=True)])
-    else:
+        caller = self._caller.fork()
+        jobs = (delayed(_work)(caller, rows, take(arguments, rows)) for rows in parts)
+        pool = Parallel(
+            self.workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
+        )
         try:
-            result = _call(step, layout, arguments)
-        except MapError as error:
-            if len(x) == 1 or error.__cause__ is None:
-                raise
-            # Halve the batch until the state at fault stands alone, for the message to show.
-            result = np.concatenate(
-                [
-                    _evaluate(step, layout, _rows(arguments, half))
-                    for half in blocks(len(x), (len(x) + 1) // 2)
-                ]
-            )
-    if not np.isfinite(result).all():
-        broken = ~finite_rows(result)
-        for row in np.flatnonzero(broken & ~np.isinf(result).any(axis=1)):
-            state = _rows(arguments, row if layout == "single" else slice(row, row + 1))
-            with np.errstate(over="raise"):  # inf − inf is NaN, but began as an overflow
-                if np.isnan(_call(step, layout, state)).any():
-                    raise MapError(
-                        f"The map returned NaN at {_show(state)}. Make it return a "
-                        "number there, or inf for a state that has left X."
-                    )
-        result[broken] = np.inf
-    return result
+            for rows, values, calls, seconds in pool(jobs):
+                self._caller.calls += calls
+                self._caller.seconds += seconds
+                yield rows, values
+        except MapError:
+            raise
+        except Exception as error:  # each back end has its own errors
+            raise MapError(
+                f"A worker died, or the map could not be sent to it ({type(error).__name__}). "
+                "Run again, or use one worker to see whether the map itself crashes."
+            ) from error
 
 
-def _call(step: Map, layout: Layout, arguments: Sequence[Array]) -> Array:
-    """One call, on copies: some maps update their argument in place or reuse their output."""
-    given = [(a.T if layout == "columns" else a).copy(order="K") for a in arguments]
-    shape, alone = given[0].shape, arguments[0].size == arguments[0].shape[-1]
-    try:
-        returned = step(*given)
-    except MapError:
-        raise
-    except Exception as error:
-        if alone and (
-            isinstance(error, OverflowError)
-            or (isinstance(error, FloatingPointError) and "overflow" in str(error))
-        ):
-            return np.full(arguments[0].shape, np.inf)
-        raise MapError(
-            f"The map raised {type(error).__name__} ({error}) at {_show(arguments)}. "
-            "Make it work on all of X, or narrow X."
-        ) from error
-    try:
-        result = as_floats(returned, "What the map returns").copy(order="K")
-    except ValueError as error:
-        raise MapError(f"At {_show(arguments)}: {error}") from None
-    flat = result.size == given[0].size and (layout == "single" or arguments[0].shape[1] == 1)
-    if returned is None or (result.shape != shape and not flat):
-        got = "None" if returned is None else f"shape {result.shape}"
-        raise MapError(
-            f"The map returned {got} for shape {shape}, at {_show(arguments)}. "
-            "It must return the next state, in the shape that it was given."
-        )
-    return result.reshape(shape).T if layout == "columns" else result.reshape(shape)
-
-
-def _show(arguments: Sequence[Array]) -> str:
-    x, *others = (np.atleast_2d(argument)[0].tolist() for argument in arguments)
-    return f"x = {x}" + "".join(f", with {other}" for other in others)
+def _work(
+    caller: Caller, rows: slice, arguments: Sequence[Array]
+) -> tuple[slice, Array, int, float]:
+    """A worker makes the same checks as the main process, so it comes to the same values."""
+    own = caller.fork()  # threads share the one that was sent
+    return rows, own(arguments), own.calls, own.seconds

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from invariant.arrays import Array
+from invariant.arrays import Array, set_fields
+from invariant.data.python_control import as_map
 from invariant.data.simulator import Map
 from invariant.domains import Domain, Inputs
 
@@ -21,6 +22,9 @@ class System:
     inputs: Inputs | None = None
     disturbances: Inputs | None = None
     description: str = ""
+
+    def __post_init__(self) -> None:
+        set_fields(self, step=as_map(self.step))
 
     def __call__(self, x: Array, *others: Array) -> object:
         return self.step(x, *others)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, finite_rows, frozen, set_fields
+from invariant.data.runs import complete_pairs, counted, stack_runs
+from invariant.data.wraps import unmarked_wraps
 from invariant.domains import Domain
 from invariant.limits import MAX_PAIRS, require_at_most
 
@@ -52,11 +54,52 @@ class Transitions:
                 f"x has {len(before)} rows and u has {len(inputs)}. Give one row of "
                 "each for every pair; transpose them if samples are in columns."
             )
-        if names and len(names) != before.shape[1]:
+        if len(names) and len(names) != before.shape[1]:
             raise ValueError(
                 f"There are {len(names)} names for {before.shape[1]} states. Give one each."
             )
         set_fields(self, x=before, x_next=after, u=inputs, names=tuple(names), notes=tuple(notes))
+
+    @classmethod
+    def from_trajectories(
+        cls,
+        runs: Iterable[ArrayLike],
+        inputs: Iterable[ArrayLike] | None = None,
+        *,
+        names: Sequence[str] = (),
+    ) -> Transitions:
+        """Pair each state with the next of its run, in time order. Pairs with NaN are dropped.
+
+        Args:
+            runs: For each run, its states at equal steps of time: (N, n), or (N,) for one state.
+            inputs: For each run, (N,), (N, m) or (N − 1, m). Row i acts from state i to i + 1.
+            names: The states' names, for axis labels.
+        """
+        x, u, run = stack_runs(runs, inputs)
+        linked = run[:-1] == run[1:]
+        kept = np.flatnonzero(linked & complete_pairs(x[:-1], x[1:], None if u is None else u[:-1]))
+        if not kept.size:
+            raise ValueError(
+                "No run has two states in a row without NaN, so there are no pairs. "
+                "Give each run as (N, n), with one row for each sample."
+            )
+        lost = int(linked.sum()) - len(kept)
+        notes = [f"Dropped {counted(lost, 'pair')} with a missing value."] if lost else []
+        return cls(x[kept], x[kept + 1], None if u is None else u[kept], names=names, notes=notes)
+
+    def without_wraps(self, X: Domain) -> Transitions:
+        """These pairs, less those in which an angle wraps round outside X."""
+        self._check_states(X)
+        kept = np.ones(len(self), bool)
+        for _, _, rows in unmarked_wraps(self.x, self.x_next, X):
+            kept[rows] = X.contains(self.x[rows])
+        if kept.all():
+            return self
+        note = f"Dropped {counted(int((~kept).sum()), 'pair')} in which an angle wraps outside X."
+        u = None if self.u is None else self.u[kept]
+        return Transitions(
+            self.x[kept], self.x_next[kept], u, names=self.names, notes=(*self.notes, note)
+        )
 
     def __len__(self) -> int:
         return len(self.x)
@@ -67,6 +110,27 @@ class Transitions:
 
     def check(self, X: Domain, U: Domain | None = None) -> None:
         """Refuse data that cannot belong to these domains. Every method calls this first."""
+        self._check_states(X)
+        if U is not None and (self.u is None or self.u.shape[1] != U.dim):
+            recorded = 0 if self.u is None else self.u.shape[1]
+            raise ValueError(
+                f"inputs has {U.dim} axes, but the data record {recorded} inputs. "
+                "Pass Transitions(x, x_next, u) with one column of u for each."
+            )
+        for axis, turn, rows in unmarked_wraps(self.x, self.x_next, X):
+            remedy = (
+                "unwrap it"
+                if X.contains(self.x[rows]).any()
+                else "drop those pairs with data.without_wraps(X)"
+            )
+            raise ValueError(
+                f"{self.names[axis] if self.names else f'State {axis}'} jumps by {turn} in "
+                f"{counted(len(rows), 'pair')}, first from {self.x[rows[0], axis]:.4g} to "
+                f"{self.x_next[rows[0], axis]:.4g}, as an angle that wraps does. Give it bounds "
+                f"{turn} apart and mark it with periodic=[{axis}] (--periodic {axis}), or {remedy}."
+            )
+
+    def _check_states(self, X: Domain) -> None:
         if self.x.shape[1] != X.dim:
             remedy = (
                 "Rows must be samples: pass x.T and x_next.T."
@@ -80,12 +144,6 @@ class Transitions:
             raise ValueError(
                 f"No recorded state lies in X: the data run from {self.x.min(axis=0)} "
                 f"to {self.x.max(axis=0)}. Check X's bounds, units and axis order."
-            )
-        if U is not None and (self.u is None or self.u.shape[1] != U.dim):
-            recorded = 0 if self.u is None else self.u.shape[1]
-            raise ValueError(
-                f"inputs has {U.dim} axes, but the data record {recorded} inputs. "
-                "Pass Transitions(x, x_next, u) with one column of u for each."
             )
 
 
