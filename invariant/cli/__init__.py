@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from invariant.cli.estimate import estimate
+from invariant.cli.sample import sample
 from invariant.cli.systems import systems
 
 
@@ -20,7 +21,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[estimate, systems],
+    commands=[estimate, sample, systems],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="invariant-sets")

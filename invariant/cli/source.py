@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import functools
-import importlib
-import runpy
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import invariant as inv
+from invariant.cli.output import given
 
 if TYPE_CHECKING:
     from invariant.domains import Domain, Inputs
@@ -37,6 +36,10 @@ class _Numbers(click.ParamType):
             self.fail(f"{value!r} is not a list of numbers such as -1,2.5.", param, ctx)
 
 
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def _bounds(prefix: str, what: str) -> list[Any]:
     return [
         click.option(f"--{prefix}{end}", type=_Numbers(), help=f"The {what}' {end} bounds.")
@@ -44,12 +47,25 @@ def _bounds(prefix: str, what: str) -> list[Any]:
     ]
 
 
+_COLUMNS = {
+    "states": "the states, by name or by number from 0",
+    "inputs": "the inputs, which act from their row to the next",
+    "time": "the time, whose gaps split the runs; '' for none",
+    "run": "the label that tells runs apart; '' for none",
+    "next_states": "the successors, if each row is a ready pair",
+}
 _PARAMETERS = [
     click.argument("sources", metavar="SOURCE", nargs=-1, required=True),
     *_bounds("", "states"),
-    click.option("--periodic", metavar="AXES", help="The states that wrap round, numbered from 0."),
+    click.option("--periodic", metavar="AXES", help="The states that wrap, by name or from 0."),
     *_bounds("input-", "inputs"),
     *_bounds("disturbance-", "disturbances"),
+    *(
+        click.option(_flag(role), metavar="COLUMNS", help=f"Files: {what}.")
+        for role, what in _COLUMNS.items()
+    ),
+    click.option("--dt", type=float, help="SOURCE is a vector field: follow it for this time."),
+    click.option("--substeps", type=int, help="With --dt: Runge-Kutta steps within that time."),
 ]
 
 
@@ -62,7 +78,12 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
+        from invariant.files.code import file_of
+
         own = {name: options.pop(name) for name in names}
+        for path in options.values():
+            if isinstance(path, Path) and path.resolve() in map(file_of, own["sources"]):
+                raise ValueError(f"{path} is the source, and would be lost. Write to another file.")
         command(problem=functools.partial(_problem, **own), **options)
 
     before = len(getattr(wrapper, "__click_params__", []))
@@ -72,58 +93,88 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def _problem(
-    default: Domain | None = None, *, sources: tuple[str, ...], periodic: str | None, **bounds: Any
-) -> Problem:
+def _problem(default: Domain | None = None, *, sources: Sequence[str], **options: Any) -> Problem:
+    from invariant.files.code import imported, is_code
+
+    has_code = any(map(is_code, sources))
+    for name in _COLUMNS if has_code else ("dt", "substeps"):
+        if options[name] is not None:
+            owner = "data files" if has_code else "vector fields"
+            raise ValueError(f"{_flag(name)} is only for {owner}. Leave it out.")
+    X, U, W = (_box(options, prefix) for prefix in ("", "input_", "disturbance_"))
+    if not has_code:
+        return _recorded([Path(source) for source in sources], X, U, W, default, options)
     if len(sources) > 1:
-        raise ValueError("Give one map or system.")
-    source = _imported(sources[0])
-    X = _box(bounds, "", [int(axis) for axis in periodic.split(",")] if periodic else [])
-    inputs, disturbances = _box(bounds, "input_"), _box(bounds, "disturbance_")
+        raise ValueError("Give one map or system, or only data files.")
+    source = imported(sources[0])
+    if stepping := given(dt=options["dt"], substeps=options["substeps"]):
+        if isinstance(source, inv.System) or "dt" not in stepping:
+            raise ValueError("--dt, and --substeps with it, are only for vector fields.")
+        source = inv.discretize(source, **stepping)
     if isinstance(source, inv.System):
-        return Problem(
-            source.step,
-            X or source.domain,
-            inputs or source.inputs,
-            disturbances or source.disturbances,
+        X = _domain(X or source.domain, sources[0], options)
+        return Problem(source.step, X, U or source.inputs, W or source.disturbances)
+    return Problem(source, _domain(X or default, sources[0], options), U, W)
+
+
+def _recorded(
+    paths: list[Path],
+    X: Domain | None,
+    U: Inputs | None,
+    W: Inputs | None,
+    default: Domain | None,
+    options: dict[str, Any],
+) -> Problem:
+    from invariant.files.reading import saved_samples
+
+    if saved := saved_samples(paths[0]):
+        X, U = X or saved.domain, U or saved.inputs
+    X = X or default
+    columns: dict[str, Any] = {role: _split(options[role]) for role in _COLUMNS}
+    data = inv.read(paths, dim=X.dim if X else None, **columns)
+    X = _domain(X, str(paths[0]), options, data.names)
+    data = data.without_wraps(X)
+    if U is None and data.u is not None:
+        U = inv.Box(data.u.min(axis=0), data.u.max(axis=0))
+        spans = ", ".join(f"{a:.4g} to {b:.4g}" for a, b in zip(U.lower, U.upper, strict=True))
+        data = data.with_note(
+            f"The inputs may range as recorded: {spans}. Set --input-lower and --input-upper "
+            "to what the actuators can hold."
         )
-    if (X := X or default) is None:
+    return Problem(data, X, U, W)
+
+
+def _domain(
+    X: Domain | None, source: str, options: dict[str, Any], names: Sequence[str] = ()
+) -> Domain:
+    """X, with the axes that --periodic names."""
+    from invariant.files.contents import position
+
+    if X is None:
         raise ValueError(
-            f"{sources[0]} does not say which states are allowed. "
+            f"{source} does not say which states are allowed. "
             "Give their bounds, as in --lower=-1,-1 --upper=1,1."
         )
-    return Problem(source, X, inputs, disturbances)
+    if not (keys := _split(options["periodic"])):
+        return X
+    if not isinstance(X, inv.Box):
+        raise ValueError("--periodic needs a box. Give --lower and --upper.")
+    names = names or [str(axis) for axis in range(X.dim)]
+    axes = [axis for key in keys if (axis := position(key, names)) is not None]
+    if len(axes) < len(keys):
+        raise ValueError(f"--periodic must name states. Choose from {', '.join(names)}.")
+    return inv.Box(X.lower, X.upper, axes)
 
 
-def _box(bounds: dict[str, Any], prefix: str, periodic: list[int] | None = None) -> Domain | None:
-    lower, upper = bounds[f"{prefix}lower"], bounds[f"{prefix}upper"]
-    if lower is None and upper is None and not periodic:
+def _box(options: dict[str, Any], prefix: str) -> Domain | None:
+    lower, upper = options[f"{prefix}lower"], options[f"{prefix}upper"]
+    if lower is None and upper is None:
         return None
     if lower is None or upper is None:
-        flag = "--" + prefix.replace("_", "-")
-        raise ValueError(f"Give both {flag}lower and {flag}upper.")
-    return inv.Box(lower, upper, periodic or ())
+        raise ValueError(f"Give both {_flag(prefix)}lower and {_flag(prefix)}upper.")
+    return inv.Box(lower, upper)
 
 
-def _imported(source: str) -> Any:
-    """The object that `module:name` or `file.py:name` names."""
-    place, _, name = source.rpartition(":")
-    if not place or not name.isidentifier():
-        raise ValueError(
-            f"{source} is neither a file nor module:name or file.py:name. "
-            "`invariant systems` lists examples."
-        )
-    try:
-        if place.endswith(".py"):
-            sys.path.insert(0, str(Path(place).resolve().parent))  # as `python file.py` would
-            names = runpy.run_path(place)
-        else:
-            sys.path.append(str(Path.cwd()))
-            names = vars(importlib.import_module(place))
-    except Exception as error:
-        raise ValueError(f"Could not load {place}: {type(error).__name__}: {error}") from error
-    if name not in names:
-        raise ValueError(
-            f"{place} has no {name}. Check the name; `invariant systems` lists examples."
-        )
-    return names[name]
+def _split(text: str | None) -> list[str] | None:
+    """The names in a list. One that holds a comma is quoted, as in a CSV file."""
+    return None if text is None else next(csv.reader([text], skipinitialspace=True))

@@ -17,7 +17,7 @@ class MapError(ValueError):
     """The user's map raised, returned NaN, or gave the wrong shape."""
 
 
-def take(arguments: Sequence[Array], rows: slice | Array) -> list[Array]:
+def take(arguments: Sequence[Array], rows: int | slice | Array) -> list[Array]:
     return [argument[rows] for argument in arguments]
 
 
@@ -42,7 +42,7 @@ def evaluate(step: Map, layout: Layout, arguments: Sequence[Array]) -> Array:
             )
     if not np.isfinite(result).all():
         broken = ~finite_rows(result)
-        for row in np.flatnonzero(broken & ~np.isinf(result).any(axis=1)):
+        for row in np.flatnonzero(broken & ~np.isinf(result).any(axis=1)).tolist():
             state = take(arguments, row if layout == "single" else slice(row, row + 1))
             with np.errstate(over="raise"):  # inf − inf is NaN, but began as an overflow
                 if np.isnan(_call(step, layout, state)).any():

@@ -96,9 +96,13 @@ class Transitions:
         if kept.all():
             return self
         note = f"Dropped {counted(int((~kept).sum()), 'pair')} in which an angle wraps outside X."
-        u = None if self.u is None else self.u[kept]
+        return self.with_note(note, kept)
+
+    def with_note(self, note: str, rows: Array | slice = slice(None)) -> Transitions:
+        """These pairs, or those in `rows`, with one more note."""
+        u = None if self.u is None else self.u[rows]
         return Transitions(
-            self.x[kept], self.x_next[kept], u, names=self.names, notes=(*self.notes, note)
+            self.x[rows], self.x_next[rows], u, names=self.names, notes=(*self.notes, note)
         )
 
     def __len__(self) -> int:
