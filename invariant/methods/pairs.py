@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from invariant.arrays import Array, whole_number
 from invariant.bases import embed
-from invariant.data import Map, Simulator, Transitions, sample
+from invariant.data import Map, Simulator, System, Transitions, sample
 from invariant.domains import Domain, Inputs, input_domain
 
 _ROUNDING = 1e-9
@@ -77,7 +77,7 @@ def gather_pairs(
 
 
 def require_support(pairs: Pairs, X: Domain, functions: int) -> None:
-    """Refuse too few pairs, or pairs that leave much of X unseen: v would be free to do anything."""
+    """Refuse too few pairs, or pairs that leave much of X unseen: v could do anything there."""
     if len(pairs) < 2 * functions:
         raise ValueError(
             f"{len(pairs):,} pairs in X cannot settle {functions:,} basis functions. Give at least "
@@ -104,10 +104,16 @@ def require_informative(claimed_leavers: Array) -> None:
     """Refuse a set that holds most of the states which were seen to leave X at once."""
     if len(claimed_leavers) >= 10 and claimed_leavers.mean() > 0.8:
         raise ValueError(
-            f"The LP's set holds {claimed_leavers.mean():.0%} of the states that were seen to leave "
-            "X, so it says nothing. Lower the discount (0.6 is usual), use more basis functions, "
-            "or use estimate."
+            f"The LP's set holds {claimed_leavers.mean():.0%} of the states that were seen to "
+            "leave X, so it says nothing. Lower the discount (0.6 is usual), use more basis "
+            "functions, or use estimate."
         )
+
+
+def require_autonomous(source: Transitions | Map, method: str) -> None:
+    driven = isinstance(source, System) and not (source.inputs is source.disturbances is None)
+    if driven or (isinstance(source, Transitions) and source.u is not None):
+        raise ValueError(f"{method} takes no inputs or disturbances. Use estimate.")
 
 
 def checked_discount(discount: float) -> float:

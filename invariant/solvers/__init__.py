@@ -1,6 +1,14 @@
 """Tall, dense linear programs."""
 
-from invariant.solvers.program import LazyRows, LinearProgram, Solution, SolverError
+from invariant.solvers.program import LazyRows, LinearProgram, Solution, SolverError, invert_lower
 from invariant.solvers.solve import SOLVERS, solve
 
-__all__ = ["SOLVERS", "LazyRows", "LinearProgram", "Solution", "SolverError", "solve"]
+__all__ = [
+    "SOLVERS",
+    "LazyRows",
+    "LinearProgram",
+    "Solution",
+    "SolverError",
+    "invert_lower",
+    "solve",
+]

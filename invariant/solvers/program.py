@@ -53,7 +53,7 @@ class LinearProgram:
         size[size == 0] = 1
         # The shift keeps the factor finite when columns repeat each other.
         gram = gram / np.outer(size, size) + 2e-15 * len(size) * np.eye(len(size))
-        return _invert_lower(np.linalg.cholesky(gram)).T / size[:, None]
+        return invert_lower(np.linalg.cholesky(gram)).T / size[:, None]
 
     def objective(self, x: Array, overshoot: Array) -> float:
         return float(self.cost @ x + self.weights[self.soft] @ overshoot[self.soft].clip(0))
@@ -85,13 +85,13 @@ class Solution:
     solver: str
 
 
-def _invert_lower(matrix: Array) -> Array:
+def invert_lower(matrix: Array) -> Array:
     """By halves, so as to stay within NumPy's BLAS: alternating with SciPy's own thrashes."""
     if len(matrix) <= 64:
         return np.linalg.inv(matrix)
     half = len(matrix) // 2
     inverse = np.zeros_like(matrix)
-    top = inverse[:half, :half] = _invert_lower(matrix[:half, :half])
-    bottom = inverse[half:, half:] = _invert_lower(matrix[half:, half:])
+    top = inverse[:half, :half] = invert_lower(matrix[:half, :half])
+    bottom = inverse[half:, half:] = invert_lower(matrix[half:, half:])
     inverse[half:, :half] = -bottom @ (matrix[half:, :half] @ top)
     return inverse

@@ -1,0 +1,95 @@
+"""From a map to a checked set."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from invariant.arrays import whole_number
+from invariant.bases import Legendre
+from invariant.bases.polynomial import exponents
+from invariant.data import Map, Transitions
+from invariant.domains import Ball, Box, Domain, Polytope, state_domain
+from invariant.methods.pairs import checked_discount, require_autonomous
+from invariant.methods.sum_of_squares.certificate import Certificate
+from invariant.methods.sum_of_squares.interior_point import solve_interior_point
+from invariant.methods.sum_of_squares.polynomials import PolynomialMap, fit_map
+from invariant.methods.sum_of_squares.program import Answer, assemble
+from invariant.methods.sum_of_squares.size import default_degree, require_room
+from invariant.methods.sum_of_squares.with_cvxpy import require_solver, solve_cvxpy
+from invariant.sets import ClosedForm
+from invariant.solvers import SolverError
+
+_LOOSE = "The solver stopped short of the optimum. The set is checked, but may be loose."
+
+
+def sos(
+    step: Map,
+    X: Domain,
+    *,
+    degree: int | None = None,
+    discount: float = 0.6,
+    solver: str = "auto",
+) -> ClosedForm:
+    """An outer approximation of a polynomial map's maximum invariant set, by sums of squares.
+
+    The solver's certificate is checked, and the set is widened by what the check leaves over. It
+    then encloses the true set, provided that the map is the polynomial which matches it at 20,000
+    states, and that rounding in the check is as small as it is measured to be.
+
+    Args:
+        step: A polynomial map without inputs. It is only evaluated.
+        X: A Box, Ball or Polytope.
+        degree: That of v. By default the highest, up to 10, that solves in seconds.
+        discount: α, between 0 and 1.
+        solver: "auto" or "interior-point" for the built-in one, or the name of one of cvxpy's,
+            such as "clarabel", "scs" or "mosek".
+
+    Raises:
+        SolverError: No certificate was found that passes the check.
+    """
+    X, discount = state_domain(X), checked_discount(discount)
+    _require_model(step, X)
+    solver = "interior-point" if solver == "auto" else str(solver).lower()
+    if solver != "interior-point":
+        require_solver(solver)
+    f = fit_map(step, X, np.random.default_rng(0))
+    degree = default_degree(X.dim, f.degree) if degree is None else whole_number(degree, "degree")
+    require_room(X, degree, f.degree, solver)
+    try:
+        certificate, answer = certify(f, X, degree, discount, solver)
+        level = certificate.level()
+    except SolverError as error:
+        other = "" if solver == "interior-point" else ", or use the default solver"
+        raise SolverError(f"{error} Lower the degree from {degree}{other}.") from error
+    facts = {
+        "method": "sum of squares",
+        "degree": degree,
+        "map_degree": f.degree,
+        "discount": discount,
+        "solver": solver,
+        "widened_by": level,
+        "notes": () if answer.optimal else (_LOOSE,),
+    }
+    return ClosedForm(X, certificate.features, -certificate.coefficients, level, facts)
+
+
+def certify(
+    f: PolynomialMap, X: Domain, degree: int, discount: float, solver: str
+) -> tuple[Certificate, Answer]:
+    """Build and solve the program. Nothing is checked yet."""
+    features = Legendre(exponents(X.dim, degree))
+    program, to_v = assemble(f, X, features, discount, np.random.default_rng(1))
+    built_in = solver == "interior-point"
+    answer = solve_interior_point(program) if built_in else solve_cvxpy(program, solver)
+    identity, grams = program.identities[0], answer.grams[0]
+    return Certificate(f, discount, features, to_v @ answer.y, identity, grams), answer
+
+
+def _require_model(step: Map, X: Domain) -> None:
+    if isinstance(step, Transitions):
+        raise ValueError("sos needs a polynomial map, not data. Use estimate or bellman_lp.")
+    require_autonomous(step, "sos")
+    if X.periodic or not isinstance(X, Box | Ball | Polytope):
+        raise ValueError(
+            "sos needs a Box, Ball or Polytope with no periodic axis or obstacle. Use estimate."
+        )
