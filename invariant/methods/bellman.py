@@ -22,7 +22,7 @@ from invariant.sets import ClosedForm
 from invariant.solvers import LinearProgram, solve
 
 _HELD_OUT = 0.2
-_ZERO = 1e-6  # where the true v is 0, the solver's is 0 to within its tolerance
+ZERO_LEVEL = 1e-6  # where the true v is 0, the solver's is 0 to within its tolerance
 
 
 def bellman_lp(
@@ -63,11 +63,7 @@ def bellman_lp(
     if conservative:
         held_out = rng.permutation(len(given)) < _HELD_OUT * len(given)
         data = given[~held_out]
-    basis = basis or ThinPlate(int(np.clip(len(data) // 25, X.dim + 10, 400)))
-    features = bound_basis(basis, X, rng)
-    require_support(data, X, features.size)
-
-    probes = X.unit.sample(3 * features.size + 1000, rng)
+    basis, features, probes = prepare_basis(basis, data, X, rng)
     ones = np.ones(len(probes))
     price = 1 / ((1 - discount) * outliers * len(data)) if outliers else np.inf
     solution = solve(
@@ -83,10 +79,9 @@ def bellman_lp(
     def v(z: Array) -> Array:
         return features.combine(z, solution.x)
 
-    level = _ZERO
+    level = ZERO_LEVEL
     if not data.has_inputs:
-        leavers = data.z[data.cost > 0][:2000]
-        require_informative(v(leavers) <= level)
+        require_informative(v(data.leavers) <= level)
     if conservative:
         test = given[held_out]
         level += (v(test.z) - discount * v(test.landed) - test.cost).max(initial=0) / (1 - discount)
@@ -104,13 +99,19 @@ def bellman_lp(
     return ClosedForm(X, features, solution.x, level, facts, given.names)
 
 
-def bound_basis(basis: Basis, X: Domain, rng: np.random.Generator) -> Features:
+def prepare_basis(
+    basis: Basis | None, data: Pairs, X: Domain, rng: np.random.Generator, most: int = 400
+) -> tuple[Basis, Features, Array]:
+    """The basis, its functions on X, and probes: states all over X at which to bound them."""
+    basis = basis or ThinPlate(int(np.clip(len(data) // 25, X.dim + 10, most)))
     if not isinstance(basis, Basis):
         raise ValueError(
             "basis must be ThinPlate(count), Polynomial(degree) or Custom(values), "
             f"not a {type(basis).__name__}."
         )
-    return basis.bind(X, rng)
+    features = basis.bind(X, rng)
+    require_support(data, X, features.size)
+    return basis, features, X.unit.sample(3 * features.size + 1000, rng)
 
 
 def mean_over(X: Domain, features: Features, rng: np.random.Generator) -> Array:

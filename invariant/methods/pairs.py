@@ -29,6 +29,11 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.z)
 
+    @property
+    def leavers(self) -> Array:
+        """Some of the states that were seen to leave X."""
+        return self.z[self.cost > 0][:2000]
+
     def __getitem__(self, rows: Array) -> Pairs:
         return Pairs(
             self.z[rows],
