@@ -34,7 +34,7 @@ def frozen(values: ArrayLike, name: str) -> Array:
 def as_vector(values: ArrayLike, name: str) -> Array:
     vector = np.atleast_1d(frozen(values, name))
     if vector.ndim != 1 or not vector.size or not np.isfinite(vector).all():
-        raise ValueError(f"{name} must be one finite number for each axis, not {values}.")
+        raise ValueError(f"{name} must be one finite number for each axis, not {values!s}.")
     return vector
 
 

@@ -37,6 +37,8 @@ def atomic(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise ValueError(f"Cannot write {path}: its folder does not exist. Create it first.")
+    if target.is_dir():
+        raise ValueError(f"Cannot write {path}: it is a folder. Give a file name.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft = Path(folder, target.name)
         with draft.open("wb") as file:
@@ -69,6 +71,7 @@ def read(path: PathLike) -> Any:
         TypeError,
         EOFError,
         OSError,
+        RuntimeError,  # how zipfile meets flags that it does not know
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
@@ -95,7 +98,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, Mapping):
         return {"mapping": {key: _encode(item, arrays) for key, item in value.items()}}
     name = type(value).__name__
-    if _CLASSES.get(name) is not type(value):
+    if _CLASSES.get(name) is not type(value) or not dataclasses.is_dataclass(value):
         raise ValueError(
             f"Cannot save this: its {name} is your own code, and saved files hold no code. "
             "Use the built-in bases and domains, or store the set's `coefficients` yourself."

@@ -90,7 +90,7 @@ class Splines(Features):
 
     @cached_property
     def _lifted(self) -> Array:
-        """With this, one matrix product gives every |z − centre|², after room for the affine part."""
+        """One product with this gives every |z − centre|², after room for the affine part."""
         dim = self.centers.shape[1]
         centers = np.vstack([np.zeros((dim + 1, dim)), self.centers])
         return np.vstack([-2 * centers.T, np.square(centers).sum(axis=1), np.ones(len(centers))])

@@ -67,7 +67,7 @@ class Domain(ABC):
 
         def gap(rows: Array) -> Array:
             away = self.wrap(self._tamed(rows))
-            length = np.linalg.norm(away - self.nearest(away), axis=1)
+            length = np.linalg.norm(self.difference(away, self.nearest(away)), axis=1)
             return np.where(finite_rows(rows), length, np.inf)
 
         return per_state(gap, x, self.dim)
@@ -111,6 +111,14 @@ class Domain(ABC):
                 turns = np.floor((x[:, axis] - self.lower[axis]) / period)
             x[:, axis] -= period * np.nan_to_num(turns, posinf=0, neginf=0)
         return x
+
+    def difference(self, a: Array, b: Array) -> Array:
+        """Rows a − b, taken the short way round on each periodic axis."""
+        gap = a - b
+        for axis in self.periodic:
+            period = self.upper[axis] - self.lower[axis]
+            gap[:, axis] -= period * np.round(gap[:, axis] / period)
+        return gap
 
     @cached_property
     def origin(self) -> Array:

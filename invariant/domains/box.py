@@ -46,6 +46,8 @@ class Box(Domain):
             raise ValueError(
                 f"periodic must list axis numbers from 0 to {len(low) - 1}, not {periodic}."
             )
+        if axes.size and (low == high)[axes].any():
+            raise ValueError("A periodic axis has no width. Put its bounds one period apart.")
         set_fields(self, lower=low, upper=high, periodic=tuple(sorted(set(axes.tolist()))))
 
     def __repr__(self) -> str:

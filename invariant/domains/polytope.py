@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,22 +55,29 @@ class Polytope(Domain):
         return in_blocks(lambda rows: row_max(self._heights(rows)), x, 8192)
 
     def nearest(self, x: Array) -> Array:
+        outside = np.flatnonzero(self.margin(x) > 0)
+        # From much further away, rounding would swamp the polytope.
+        away = x[outside] - self.origin
+        reach = np.abs(away).max(axis=1, keepdims=True) / (1e5 * self.scale.max())
+        points = self.origin + away / reach.clip(1)
+        projected = self.pushed_out(points)  # enough where the worst face alone decides
+        for row in np.flatnonzero(self.margin(projected) > 1e-12 * self.scale.min()):
+            projected[row] = self._onto_corner(points[row])
+        result = x.copy()
+        result[outside] = projected
+        return result
+
+    def _onto_corner(self, point: Array) -> Array:
+        """Lawson and Hanson's least-distance problem names the faces that hold the projection."""
         from scipy.optimize import nnls
 
-        outside = np.flatnonzero(self.margin(x) > 0)
-        result = x.copy()
-        result[outside] = self.pushed_out(x[outside])
-        # Where the worst face alone does not do, solve Lawson and Hanson's least-distance problem.
-        target = np.r_[np.zeros(self.dim), 1]
-        for row in outside[self.margin(result[outside]) > 1e-12 * self.scale.min()]:
-            point = self.origin + (x[row] - self.origin) / max(
-                1, np.abs(x[row] - self.origin).max() / (1e5 * self.scale.max())
-            )
-            heights = self._heights(point[None])[0]
-            system = np.vstack([-self._normals.T, heights / heights.max()])
-            residual = system @ nnls(system, target, maxiter=100 * len(heights))[0] - target
-            result[row] = point - heights.max() * residual[:-1] / residual[-1]
-        return result
+        heights = self._heights(point[None])[0]
+        system = np.vstack([-self._normals.T, heights / heights.max()])
+        faces = nnls(system, np.eye(self.dim + 1)[-1], maxiter=100 * len(heights))[0] > 0
+        inverse = np.linalg.pinv(self._normals[faces])
+        for _ in range(2):  # the second pass removes the rounding of the first
+            point = point - inverse @ self._heights(point[None])[0, faces]
+        return point
 
     def pushed_out(self, x: Array) -> Array:
         heights = self._heights(x)
@@ -106,11 +113,11 @@ class Polytope(Domain):
         corners, running_volume = self._cells
         cell = np.searchsorted(running_volume, cube[:, 0] * running_volume[-1])
         weights = np.diff(np.sort(cube[:, 1:], axis=1), prepend=0, append=1)
-        return sum(weights[:, [k]] * corners[cell, k] for k in range(self.dim + 1)) + np.zeros(1)
+        return reduce(np.add, (weights[:, [k]] * corners[cell, k] for k in range(self.dim + 1)))
 
     @cached_property
     def _cells(self) -> tuple[Array, Array] | None:
-        """Simplices to sample from and their running volume, where the box would be mostly empty."""
+        """Simplices to sample from and their running volume, where the box is mostly empty."""
         from scipy.spatial import Delaunay
 
         filled = self.contains(super().spread(np.random.default_rng(0).random((4096, self.dim))))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, frozen, per_state, set_fields
@@ -40,6 +41,9 @@ class ClosedForm(StateSet):
             coefficients=frozen(self.coefficients, "coefficients"),
             facts=MappingProxyType(dict(self.facts)),
         )
+        size = self.features.size
+        if self.coefficients.shape != (size,) or not np.isfinite(self.coefficients).all():
+            raise ValueError(f"The set needs {size} finite coefficients, one for each function.")
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """Lets a set travel to worker processes, which a read-only mapping cannot."""

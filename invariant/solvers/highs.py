@@ -9,6 +9,14 @@ from invariant.progress import progress
 from invariant.solvers.program import LinearProgram, SolverError
 
 _FAR = 1e7  # a box round the whitened unknowns, which keeps the first rounds bounded
+_OPTIONS: dict[str, bool | float | str] = {
+    "output_flag": False,
+    "solver": "simplex",
+    "presolve": "off",
+    "small_matrix_value": 1e-12,
+    "primal_feasibility_tolerance": 1e-9,
+    "dual_feasibility_tolerance": 1e-9,
+}
 
 
 def solve_highs(program: LinearProgram, tolerance: float) -> tuple[Array, Array]:
@@ -19,14 +27,7 @@ def solve_highs(program: LinearProgram, tolerance: float) -> tuple[Array, Array]
     unit = max(np.abs(cost).max(), program.weights[program.soft].max(initial=0)) or 1.0
     far = _FAR * (1 + np.abs(program.limits).max())
     highs = highspy.Highs()
-    for option, value in [
-        ("output_flag", False),
-        ("solver", "simplex"),
-        ("presolve", "off"),
-        ("small_matrix_value", 1e-12),
-        ("primal_feasibility_tolerance", 1e-9),
-        ("dual_feasibility_tolerance", 1e-9),
-    ]:
+    for option, value in _OPTIONS.items():
         highs.setOptionValue(option, value)
     highs.addVars(size, np.full(size, -far), np.full(size, far))
     highs.changeColsCost(size, np.arange(size), cost / unit)

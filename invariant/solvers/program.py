@@ -53,7 +53,15 @@ class LinearProgram:
         size[size == 0] = 1
         # The shift keeps the factor finite when columns repeat each other.
         gram = gram / np.outer(size, size) + 2e-15 * len(size) * np.eye(len(size))
-        return invert_lower(np.linalg.cholesky(gram)).T / size[:, None]
+        factor = np.linalg.cholesky(gram)
+        whitening = invert_lower(factor).T / size[:, None]
+        # Drop the directions that change nothing: a back end would chase their rounding errors.
+        weak = factor.diagonal() < 1e-5
+        pull = np.abs(self.cost @ whitening)
+        for column in np.flatnonzero(weak & (pull <= 1e-4 * pull[~weak].max(initial=0))):
+            if np.abs(self.rows @ whitening[:, column]).max() < 1e-4:
+                whitening[:, column] = 0
+        return whitening
 
     def objective(self, x: Array, overshoot: Array) -> float:
         return float(self.cost @ x + self.weights[self.soft] @ overshoot[self.soft].clip(0))

@@ -24,14 +24,16 @@ def solve(program: LinearProgram, solver: str = "auto", tolerance: float = 1e-7)
         raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, not {solver!r}.")
     count, size = len(program.limits), len(program.cost)
     held = max(_HELD_ENTRIES // size, 20 * size)
-    require_memory(
-        8 * size * (min(count, held) + 30 * size), f"An LP with {size:,} functions", "Use fewer."
-    )
+    _require_room(min(count, held), size)
     if isinstance(program.rows, np.ndarray):
         return _solve_held(program, solver, tolerance)
     if count <= held:
         return _solve_held(replace(program, rows=program.rows[np.arange(count)]), solver, tolerance)
     return _solve_in_passes(program, held // 2, solver, tolerance)
+
+
+def _require_room(count: int, size: int) -> None:
+    require_memory(8 * size * (count + 30 * size), f"An LP with {size:,} functions", "Use fewer.")
 
 
 def _solve_held(program: LinearProgram, solver: str, tolerance: float) -> Solution:
@@ -57,6 +59,7 @@ def _solve_in_passes(program: LinearProgram, held: int, solver: str, tolerance: 
     boost = len(program.limits) / held  # at first, each soft row stands for those left out
     with progress("Checking every row", unit="passes") as bar:
         for rounds in range(100):
+            _require_room(len(kept), len(program.cost))  # every broken soft row must be held
             part = LinearProgram(
                 program.cost,
                 program.rows[kept],
@@ -67,15 +70,15 @@ def _solve_in_passes(program: LinearProgram, held: int, solver: str, tolerance: 
             del part
             overshoot = program.rows @ solution.x - program.limits
             bar.update()
-            if np.delete(overshoot, kept).max() <= tolerance and (rounds or not program.soft.any()):
+            left_out = np.delete(overshoot, kept).max(initial=0)
+            if left_out <= tolerance and (rounds or not program.soft.any()):
                 return replace(
                     solution,
                     objective=program.objective(solution.x, overshoot),
                     violation=float(overshoot[~program.soft].max(initial=0)),
                 )
-            count = min(
-                held // 2 + 2 * np.count_nonzero(overshoot[program.soft] > 0), len(overshoot)
-            )
+            broken = int(np.count_nonzero(overshoot[program.soft] > 0))
+            count = min(held // 2 + 2 * broken, len(overshoot))
             tightest = np.argpartition(-overshoot, count - 1)[:count]
             kept, boost = np.union1d(kept if rounds else backbone, tightest), 1
     raise SolverError("The linear program did not settle. Use fewer basis functions.")
