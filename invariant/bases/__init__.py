@@ -1,6 +1,6 @@
 """Families of functions that a closed form v = Σ cⱼφⱼ is built from."""
 
-from invariant.bases.base import Basis, Features, embed, on_circles
+from invariant.bases.base import Basis, Features, OnCircles, embed, on_circles
 from invariant.bases.custom import Custom
 from invariant.bases.polynomial import Legendre, Polynomial
 from invariant.bases.thin_plate import Splines, ThinPlate, farthest_points
@@ -10,6 +10,7 @@ __all__ = [
     "Custom",
     "Features",
     "Legendre",
+    "OnCircles",
     "Polynomial",
     "Splines",
     "ThinPlate",

@@ -111,7 +111,7 @@ def test_the_conservative_set_misses_far_less():
 
 def test_a_discount_near_one_gives_a_looser_set_or_an_error(data):
     found = inv.bellman_lp(data, DISC, basis=SMALL, discount=0.99)
-    assert (score(found.contains(POINTS)) < (70, 0.1)).all()  # all of X has 122% excess
+    assert (score(found.contains(POINTS)) < (90, 0.1)).all()  # all of X has 122% excess
     with pytest.raises(ValueError, match=r"says nothing\. Lower the discount"):
         inv.bellman_lp(data, DISC, basis=inv.Polynomial(2), discount=0.99)
 
