@@ -14,7 +14,8 @@ from invariant.arrays import Array, frozen, per_state, set_fields
 from invariant.bases import Features
 from invariant.domains import Domain
 from invariant.sets.base import StateSet
-from invariant.storage import storable
+from invariant.sets.export import casadi_function, python_source
+from invariant.storage import PathLike, atomic, storable
 
 
 @storable
@@ -70,6 +71,18 @@ class ClosedForm(StateSet):
             return self.features.gradient(z, self.coefficients) / self.domain.scale
 
         return per_state(slopes, x, self.domain.dim)
+
+    def to_casadi(self) -> Any:
+        """v as a CasADi function of one state, with finite first and second derivatives.
+
+        It knows nothing of X: impose X's own constraints beside v(x) ≤ 0.
+        """
+        return casadi_function(self)
+
+    def to_python(self, path: PathLike) -> None:
+        """Write a module that needs only NumPy, with `value`, `gradient` and `contains`."""
+        with atomic(path) as file:
+            file.write(python_source(self).encode())
 
     def unit_value(self, z: Array) -> Array:
         return self.features.combine(z, self.coefficients) - self.level
