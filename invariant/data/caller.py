@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from invariant.arrays import Array
+from invariant.arrays import Array, row_max
 from invariant.data.calls import Layout, Map, MapError, evaluate, take
 
 SPOT_CHECKS = 3
@@ -88,14 +88,25 @@ class Caller:
         return result
 
     def _agrees(self, arguments: Sequence[Array], result: Array) -> bool:
-        spots = np.linspace(0, len(result) - 1, SPOT_CHECKS).astype(int)
-        alone = self._timed("single", take(arguments, spots))
-        tolerance = 1e-12 * np.abs(arguments[0][spots]).max(axis=0)
-        return bool(np.isclose(result[spots], alone, rtol=1e-11, atol=tolerance).all())
+        """Whether single calls give the same, at a few ordinary states and then at the extremes.
+
+        A test such as `norm(x) < 0.1` sends a whole batch one way, and only extremes may show it.
+        """
+        ordinary = np.linspace(0, len(result) - 1, SPOT_CHECKS).astype(int)
+        sizes = np.column_stack([*arguments, row_max(np.abs(arguments[0]))])
+        extreme = np.setdiff1d([sizes.argmin(axis=0), sizes.argmax(axis=0)], ordinary)
+        tolerance = 1e-12 * np.abs(arguments[0][ordinary]).max(axis=0)
+        return all(
+            np.allclose(
+                result[spots], self._timed("single", take(arguments, spots)), 1e-11, tolerance
+            )
+            for spots in (ordinary, extreme)
+            if spots.size
+        )
 
     def _timed(self, layout: Layout, arguments: Sequence[Array]) -> Array:
         start = time.perf_counter()
-        result = evaluate(self.step, layout, arguments)
+        result = evaluate(self.step, layout, arguments, trial=len(self._layouts) > 1)
         self.seconds += time.perf_counter() - start
         self.calls += len(result)
         return result

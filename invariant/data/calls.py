@@ -22,8 +22,11 @@ def take(arguments: Sequence[Array], rows: int | slice | Array) -> list[Array]:
 
 
 @np.errstate(all="ignore")
-def evaluate(step: Map, layout: Layout, arguments: Sequence[Array]) -> Array:
-    """The map's values as rows. A row that overflowed is inf throughout."""
+def evaluate(step: Map, layout: Layout, arguments: Sequence[Array], trial: bool = False) -> Array:
+    """The map's values as rows. A row that overflowed is inf throughout.
+
+    A `trial` has another layout to fall back on, so it spends no calls on finding a state at fault.
+    """
     x = arguments[0]
     if layout == "single":
         result = np.array([_call(step, layout, state) for state in zip(*arguments, strict=True)])
@@ -31,7 +34,7 @@ def evaluate(step: Map, layout: Layout, arguments: Sequence[Array]) -> Array:
         try:
             result = _call(step, layout, arguments)
         except MapError as error:
-            if len(x) == 1 or error.__cause__ is None:
+            if trial or len(x) == 1 or error.__cause__ is None:
                 raise
             # Halve the batch until the state at fault stands alone, for the message to show.
             result = np.concatenate(
