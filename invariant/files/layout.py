@@ -50,9 +50,10 @@ def find_layout(lines: Sequence[str], wanted: Sequence[str]) -> Layout:
     counts = Counter(k for row in rows for k in _numbers_in(row))
     numeric = sorted(k for k, count in counts.items() if 2 * count > len(rows))
     if not numeric:
+        example = f" (one row is {sample[-1][:60]!r})" if sample else ""
         raise ValueError(
-            "It has no column of plain numbers. Give one row for each sample, with commas, "
-            "semicolons or tabs between numbers that carry no units."
+            f"It has no column of plain numbers{example}. Give one row for each sample, with "
+            "commas, semicolons or tabs between numbers such as -1.5."
         )
     commas = [cell for row in rows for cell in row if _DECIMAL_COMMA.fullmatch(cell)]
     has_commas = any(delimiter == ";" or not _THOUSANDS.fullmatch(cell) for cell in commas)
@@ -62,10 +63,15 @@ def find_layout(lines: Sequence[str], wanted: Sequence[str]) -> Layout:
         for line in lines[:_HEAD]
     ]
     header = _header(head, numeric, {plain(name) for name in wanted})
+    width = max(map(len, rows))
+    names = [str(k) for k in range(width)] if header is None else head[header][1]
+    if header is not None and any(names[width:]):  # a name split in two would shift the others
+        raise ValueError(
+            f"Line {header + 1} names {len(names)} columns, but the rows have {width} values. "
+            "Quote names that hold a space or a delimiter, or remove the line."
+        )
     for start in range(0 if header is None else header + 1, len(head)):
         if not head[start][0] and _numbers_in(head[start][1]) & set(numeric):
-            names = [] if header is None else head[header][1]
-            names = names or [str(k) for k in range(max(map(len, rows)))]
             return Layout(delimiter, "," if has_commas else ".", names, header, start, numeric)
     raise ValueError(f"No row of numbers starts in its first {_HEAD} lines. Remove the text above.")
 

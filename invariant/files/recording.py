@@ -103,6 +103,8 @@ def _variable(
 ) -> _Variable:
     index, part = contents.find(key)
     name, runs = contents.names[index], contents.pieces(index, role)
+    if all(np.isnan(run).all() for run in runs):
+        raise ValueError(f"{name} holds no values. Leave it out, or choose another.")
     if all(run.size == max(run.shape, default=1) for run in runs):
         if dim and dim > 1 and len(runs) > 1 and all(run.size == dim for run in runs):
             raise ValueError(f"{name} holds one state in each cell. Join them into a matrix.")

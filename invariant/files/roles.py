@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from invariant.files.contents import RUN, TIME, Contents, Key, plain
 
-_SUCCESSORS = ("{} next", "{}next", "next {}", "{}+", "{} plus", "{}plus")
+_SUCCESSORS = ("{} next", "{}next", "next {}", "{}+", "{}⁺", "{} plus", "{}plus")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,12 @@ def complete_roles(given: Roles, contents: Contents, dim: int | None) -> Roles:
     if roles.next_states is None:
         states = roles.states or [name for name in free if successor(name)]
         successors = [name for key in states if (name := successor(key))]
-        if successors and len(successors) == len(states):
+        if 0 < len(successors) < len(states):
+            raise ValueError(
+                f"{successors[0]} suggests ready pairs, but not every state has such a column. "
+                "Name the successors (--next-states), or give '' for none."
+            )
+        if successors:
             roles = replace(roles, states=states, next_states=successors)
             if given.states is None and given.inputs is None:
                 inputs = [name for name in free if re.fullmatch(r"(?i)u_?\d*", name)]

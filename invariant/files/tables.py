@@ -38,12 +38,7 @@ def open_text(path: Path, wanted: Sequence[str]) -> Contents:
             "It is not UTF-8 text. Save it as UTF-8 CSV, or as .parquet, .mat or .npz."
         ) from None
     layout = find_layout(lines, wanted)
-    blank = " " if layout.delimiter == "\t" else " \t"
-    kept = [
-        k
-        for k in range(layout.start, len(lines))
-        if (text := lines[k].strip(blank)) and (not text.startswith(COMMENT) or text[:4] == "#N/A")
-    ]
+    kept = [k for k in range(layout.start, len(lines)) if _is_row(lines[k], layout)]
     frame, names = _parsed([lines[k] for k in kept], kept, lines, layout), layout.names
     if layout.header is None and len(frame) <= MAX_DIMENSION < len(names):  # states in rows
         frame, names = frame.iloc[:, : len(names)].T, [str(k) for k in range(len(frame))]
@@ -58,6 +53,14 @@ def open_text(path: Path, wanted: Sequence[str]) -> Contents:
     odd = np.flatnonzero(spacing > spacing.min(initial=2))  # even double spacing marks nothing
     columns = _columns(frame, names, layout.decimal, lambda row: f"Line {kept[row] + 1}")
     return Contents(names, columns, True, notes, kept[odd[0]] + 2 if odd.size else None)
+
+
+def _is_row(line: str, layout: Layout) -> bool:
+    """A row that is commented out, or starts with a spreadsheet's #N/A, still takes up a step."""
+    text = line.lstrip()
+    if text and not text.startswith(COMMENT):
+        return True
+    return len(cells(line, layout.delimiter)) == len(layout.names) and bool(line.strip(" "))
 
 
 def _parsed(rows: list[str], kept: list[int], lines: list[str], layout: Layout) -> pd.DataFrame:
@@ -76,7 +79,7 @@ def _parsed(rows: list[str], kept: list[int], lines: list[str], layout: Layout) 
             # In a line that is cut short, nothing shows which value is the missing one.
             if len(row) <= layout.numeric[-1]:
                 rows[k] = "nan"
-        if line == header:  # files joined end to end
+        if line == header or line.lstrip().startswith(COMMENT):  # headers recur in joined files
             rows[k] = "nan"
     for k in (0, -1):  # a title or a total, with numbers under some of the columns
         row = cells(rows[k], delimiter)
@@ -95,7 +98,6 @@ def _parsed(rows: list[str], kept: list[int], lines: list[str], layout: Layout) 
         decimal=layout.decimal,
         skipinitialspace=True,
         skip_blank_lines=False,
-        float_precision="round_trip",
         low_memory=False,
     )
     if len(frame) != len(kept):

@@ -50,7 +50,7 @@ def open_numpy(path: Path) -> Contents:
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     """The arrays of numbers in a variable. Cells repeat its name, and fields extend it."""
-    if not isinstance(value, np.ndarray):
+    if type(value) is not np.ndarray:  # SciPy's subclasses stand for MATLAB's own objects
         return
     if value.dtype.names:
         for field in value.dtype.names:
