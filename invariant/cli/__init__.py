@@ -9,6 +9,7 @@ import click
 from invariant.cli.estimate import estimate
 from invariant.cli.sample import sample
 from invariant.cli.systems import systems
+from invariant.cli.validate import validate
 
 
 class _Commands(click.Group):
@@ -21,7 +22,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[estimate, sample, systems],
+    commands=[estimate, sample, systems, validate],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="invariant-sets")

@@ -40,7 +40,7 @@ def casadi_function(found: ClosedForm) -> Any:
     else:
         terms = casadi.SX(flat.norms[flat.powers].prod(axis=1))
         for t, degrees in zip(z, flat.powers.T, strict=True):
-            table = [1, t]
+            table: list[Any] = [1, t]
             for k in range(1, degrees.max()):
                 table.append(((2 * k + 1) * t * table[k] - k * table[k - 1]) / (k + 1))
             terms *= casadi.vertcat(*(table[degree] for degree in degrees))
@@ -80,7 +80,7 @@ def _parts(found: ClosedForm) -> tuple[Splines | Legendre, tuple[int, ...]]:
     flat = found.features
     circles: tuple[int, ...] = ()
     if isinstance(flat, OnCircles):
-        flat, circles = flat.flat, flat.periodic
+        circles, flat = flat.periodic, flat.flat
     if not isinstance(flat, Splines | Legendre):
         raise ValueError(
             "Cannot export this set: its basis is your own code. Use ThinPlate or Polynomial, "
