@@ -26,7 +26,7 @@ from invariant.solvers import invert_lower
 _MOST_STEPS = 80
 _FEASIBLE = 1e-10
 _NEARLY = 1e3  # within this factor of both tolerances, rounding may end progress
-_START = 100  # Gram matrices that start too small make for many short steps
+_TO_BOUNDARY = 0.95
 
 
 def solve_interior_point(program: Program, gap: float = 1e-5) -> Answer:
@@ -34,15 +34,20 @@ def solve_interior_point(program: Program, gap: float = 1e-5) -> Answer:
     parts = [_Part(identity.at_nodes()) for identity in program.identities]
     y = np.zeros(len(program.cost))
     best, least, stalled = Answer(y, [part.Q for part in parts], False), np.inf, 0
-    with progress("Solving the SDP", unit="steps") as bar, suppress(np.linalg.LinAlgError):
+    with (
+        progress("Solving the SDP", unit="steps") as bar,
+        suppress(np.linalg.LinAlgError, FloatingPointError),
+        np.errstate(over="raise", invalid="raise", divide="raise"),
+    ):
         for _ in range(_MOST_STEPS):
             imbalance = program.cost + sum(part.dual @ part.identity.linear for part in parts)
             excess = sum(part.gap() for part in parts) + abs(imbalance @ y)
             off = max(np.abs(part.identity.residual(y, part.Q)).max() for part in parts)
-            error = float(max(excess / (1 + abs(program.cost @ y)) / gap, off / _FEASIBLE))
+            excess /= 1 + abs(program.cost @ y)
+            error = float(max(excess / gap, off / _FEASIBLE))
             stalled += least < _NEARLY
             if error < least:
-                best = Answer(y, [part.Q for part in parts], optimal=error < _NEARLY)
+                best = Answer(y, [part.Q for part in parts], optimal=bool(excess < _NEARLY * gap))
                 least, stalled = error, 0
             if error <= 1 or stalled > 3:
                 break
@@ -74,10 +79,11 @@ def _step(parts: list[_Part], y: Array, imbalance: Array) -> Array:
 
     gap = sum(part.gap() for part in parts)
     _, primal, dual = direction([[-np.diag(d) for d in part.spectra] for part in parts], 1)
-    centring = max(1 - min(primal, dual), 0.1) ** 2
+    centring = max(1 - min(primal, dual), 0.03) ** 2
     mean = centring * gap / sum(len(Q) for part in parts for Q in part.Q)
-    dy, primal, dual = direction([part.corrector(mean) for part in parts], 3)
-    primal, dual = min(0.9 * primal, 1), min(0.9 * dual, 1)
+    rounds = 1 if gap > 0.1 else 3  # rounding matters only near the optimum
+    dy, primal, dual = direction([part.corrector(mean) for part in parts], rounds)
+    primal, dual = min(_TO_BOUNDARY * primal, 1), min(_TO_BOUNDARY * dual, 1)
     for part in parts:
         part.advance(primal, dual)
     return y + primal * dy
@@ -92,8 +98,8 @@ class _Part:
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
         self.dual = np.zeros(identity.count)
-        self.Q = [_START * np.eye(p.shape[1]) for _, p in identity.blocks]
-        self.S = [np.eye(len(Q)) for Q in self.Q]
+        self.Q = [np.eye(p.shape[1]) / 10 for _, p in identity.blocks]
+        self.S = [10 * np.eye(len(Q)) for Q in self.Q]  # slacks that start too small jam
 
     def gap(self) -> float:
         return float(sum(np.vdot(Q, S) for Q, S in zip(self.Q, self.S, strict=True)))

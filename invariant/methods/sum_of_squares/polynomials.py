@@ -72,6 +72,11 @@ def fit_map(step: Map, X: Domain, rng: np.random.Generator) -> PolynomialMap:
         )
     rounding = np.finfo(float).eps * np.abs(images).max(initial=1)
     rounding *= 1 + np.abs(X.origin / X.scale).max()
+    if rounding > MAX_MISFIT / 4:
+        raise ValueError(
+            "X is so narrow for its distance from the origin that rounding hides the map. "
+            "Measure the states from X's centre."
+        )
     misfits = [np.inf]
     for degree in range(1, _MAX_MAP_DEGREE + 1):
         features = Legendre(exponents(X.dim, degree))

@@ -108,7 +108,7 @@ def block_sides(X: Domain, degree: int, map_degree: int) -> list[int]:
 
 
 def pool_size(nodes: int) -> int:
-    return 3 * nodes + 1000
+    return 3 * nodes + 200
 
 
 def assemble(

@@ -7,11 +7,7 @@ from itertools import count, takewhile
 from invariant import limits
 from invariant.domains import Domain
 from invariant.methods.sum_of_squares.polynomials import dimension
-from invariant.methods.sum_of_squares.program import (
-    block_sides,
-    node_count,
-    pool_size,
-)
+from invariant.methods.sum_of_squares.program import block_sides, node_count, pool_size
 
 _QUICK_NODES = 1000
 _USUAL_DEGREE = 10
@@ -50,5 +46,5 @@ def require_room(X: Domain, degree: int, map_degree: int, solver: str) -> None:
     remedy = f"The largest degree that fits is {largest}." if largest else "No degree fits."
     if solver != "interior-point":
         remedy += " The default solver needs less."
-    limits.require_memory(memory(X, degree, map_degree, solver), f"Degree {degree}", remedy)
     limits.require_at_most(dimension(X.dim, degree), limits.MAX_FUNCTIONS, "coefficients", remedy)
+    limits.require_memory(memory(X, degree, map_degree, solver), f"Degree {degree}", remedy)

@@ -1,0 +1,225 @@
+"""The SOS set against sets that are known, and its check against certificates that are false."""
+
+import re
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import invariant as inv
+import systems
+from invariant import limits
+from invariant.methods.sum_of_squares import interior_point, method
+from invariant.methods.sum_of_squares.polynomials import fit_map
+from systems import henon, julia
+
+SQUARE = inv.Box([-1, -1], [1, 1])
+TRIANGLE = inv.Polytope([[-1, 0], [0, -1], [1, 1]], [1, 1, 0.8])
+quick = settings(derandomize=True, deadline=None, max_examples=25, database=None)
+seeds = st.integers(0, 2**32 - 1)
+
+
+def errors(found, system):
+    """Excess and missed, against plain simulation."""
+    x = y = system.domain.sample(40_000, seed=7)
+    alive = np.arange(len(x))
+    for _ in range(300):
+        y = system(y)
+        inside = system.domain.contains(y)
+        alive, y = alive[inside], y[inside]
+    claimed = found.contains(x)
+    hits = claimed[alive].sum()
+    return 100 * (claimed.sum() - hits) / len(alive), 100 * (1 - hits / len(alive))
+
+
+@pytest.mark.parametrize(
+    ("system", "degree", "most"),
+    [(julia, 10, 21), (julia, 14, 15), (julia, 18, 12), (henon, 6, 140)],
+)
+def test_published_systems_are_enclosed_tightly(system, degree, most):
+    excess, missed = errors(inv.sos(system, system.domain, degree=degree), system)
+    assert missed == 0
+    assert excess < most
+
+
+def test_squaring_keeps_the_unit_interval():
+    found = inv.sos(lambda x: x * x, inv.Box([-2], [2]), degree=16)
+    assert found.contains(np.linspace(-1, 1, 201)).all()
+    assert not found.contains(np.r_[np.linspace(-2, -1.03), np.linspace(1.03, 2)]).any()
+
+
+@pytest.mark.parametrize("X", [SQUARE, TRIANGLE], ids=["box", "polytope"])
+def test_a_rotation_keeps_the_largest_disc_about_its_centre(X):
+    radius = 1 if X is SQUARE else 0.8 / np.sqrt(2)
+    found = inv.sos(lambda x: x @ np.array([[0.8, 0.6], [-0.6, 0.8]]), X, degree=10)
+    assert found.contains(inv.Ball((0, 0), radius).sample(5000)).all()
+    assert found.volume() < 1.3 * np.pi * radius**2
+
+
+def test_a_set_that_fills_the_domain_keeps_its_edge():
+    found = inv.sos(lambda x: 4 * x * (1 - x), inv.Box([0], [1]), degree=8)
+    assert found.contains(np.linspace(0, 1, 1001)).all()
+
+
+@pytest.mark.parametrize("shift", [0.5, 5])
+def test_a_drift_gives_an_empty_set(shift):
+    assert inv.sos(lambda x: x + shift, SQUARE, degree=10).volume().share < 1e-3
+
+
+@quick
+@given(seeds, st.integers(1, 3), st.booleans(), st.floats(0.2, 0.9))
+def test_a_fixed_point_is_never_missed(seed, dim, ball, discount):
+    """Most of these repel, so that sampling would never find them."""
+    rng = np.random.default_rng(seed)
+    X = inv.Ball(np.zeros(dim), 1) if ball else inv.Box([-1] * dim, [1] * dim)
+    point = X.sample(1, rng)[0]
+    A, B = rng.normal(size=(dim, dim)), rng.normal(size=(dim, dim))
+    found = inv.sos(
+        lambda x: point + (x - point) @ A + (x - point) ** 2 @ B, X, degree=4, discount=discount
+    )
+    assert found.contains(point)
+
+
+def test_the_set_does_not_depend_on_units():
+    scale = np.array([1e-3, 1e4])
+    plain = inv.sos(julia, SQUARE, degree=10)
+    X = inv.Box(200 - scale, 200 + scale)
+    scaled = inv.sos(lambda x: 200 + scale * julia((x - 200) / scale), X, degree=10)
+    z = SQUARE.sample(50_000)
+    assert 0.3 < plain.volume().share < 0.5
+    assert np.mean(plain.contains(z) != scaled.contains(200 + scale * z)) < 2e-4
+
+
+def test_the_default_degree_falls_as_the_dimension_rises(tmp_path):
+    found = inv.sos(julia, julia.domain)
+    assert found.facts["degree"] == 10
+    assert inv.sos(systems.julia_6d, systems.julia_6d.domain).facts["degree"] == 2
+    found.save(tmp_path / "set.npz")
+    x = julia.domain.sample(100)
+    assert np.array_equal(inv.load(tmp_path / "set.npz").value(x), found.value(x))
+
+
+@pytest.fixture(scope="module")
+def certificate():
+    f = fit_map(julia, julia.domain, np.random.default_rng(0))
+    return method.certify(f, julia.domain, 6, 0.6, "interior-point")[0]
+
+
+def lowered(certificate, amount):
+    """With v less a constant, which cuts into the true set."""
+    change = amount * np.eye(certificate.features.size)[0]
+    return replace(certificate, coefficients=certificate.coefficients - change)
+
+
+def test_corrupted_certificates_are_rejected(certificate):
+    assert certificate.level() < 1e-8
+    first, *others = certificate.grams
+    for corrupted in [
+        lowered(certificate, 0.05),
+        lowered(certificate, np.nan),
+        replace(certificate, grams=[first, *(-Q for Q in others)]),
+        replace(certificate, grams=[np.full_like(first, np.inf), *others]),
+        replace(certificate, f=replace(certificate.f, coefficients=-certificate.f.coefficients)),
+        replace(certificate, f=replace(certificate.f, misfit=1e-3)),
+    ]:
+        with pytest.raises(inv.SolverError, match="fails its check"):
+            corrupted.level()
+
+
+@quick
+@given(seeds, st.floats(1e-4, 3e-4))
+def test_the_level_covers_whatever_error_it_lets_pass(certificate, seed, size):
+    rng = np.random.default_rng(seed)
+    noise = 1e-3 * size * rng.normal(size=certificate.features.size)
+    wrong = lowered(replace(certificate, coefficients=certificate.coefficients + noise), size)
+    x = julia.domain.sample(20_000, rng)
+    x = x[julia.domain.contains(julia(x))]
+    here, there = (wrong.features.combine(at, wrong.coefficients) for at in (x, julia(x)))
+    assert wrong.level() >= (0.6 * there - here).max() / 0.4 > 0
+
+
+def test_a_solver_that_claims_success_is_not_believed(monkeypatch):
+    def lying(program):
+        answer = interior_point.solve_interior_point(program)
+        return replace(answer, y=np.roll(answer.y, 1), optimal=True)
+
+    monkeypatch.setattr(method, "solve_interior_point", lying)
+    with pytest.raises(inv.SolverError, match=r"fails its check.*Lower the degree"):
+        inv.sos(julia, julia.domain, degree=6)
+
+
+def test_a_solver_that_stops_early_gives_a_sound_set_and_says_so(monkeypatch):
+    monkeypatch.setattr(interior_point, "_MOST_STEPS", 6)
+    found = inv.sos(julia, julia.domain, degree=6)
+    assert "may be loose" in str(found)
+    assert errors(found, julia)[1] == 0
+
+
+@pytest.mark.parametrize("solver", ["clarabel", "SCS"])
+def test_cvxpy_solvers_find_the_same_set(solver):
+    pytest.importorskip("cvxpy")
+    ours, theirs = (inv.sos(julia, julia.domain, degree=4, solver=s) for s in ("auto", solver))
+    x = julia.domain.sample(20_000)
+    assert theirs.facts["solver"] == solver.lower()
+    assert np.mean(ours.contains(x) != theirs.contains(x)) < 1e-3
+
+
+@pytest.mark.parametrize("solver", ["highs", "no-such-solver"])
+def test_a_solver_must_take_semidefinite_programs(solver):
+    pytest.importorskip("cvxpy")
+    with pytest.raises(ValueError, match="SDP solver"):
+        inv.sos(julia, julia.domain, solver=solver)
+
+
+def test_mosek_without_a_licence_says_so(monkeypatch, tmp_path):
+    pytest.importorskip("mosek")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("MOSEKLM_LICENSE_FILE", str(tmp_path / "none.lic"))
+    with pytest.raises(ValueError, match="no working licence") as refusal:
+        inv.sos(julia, julia.domain, solver="mosek")
+    assert "infeasible" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("module", "solver", "extra"), [("cvxpy", "scs", "sos"), ("mosek", "mosek", "mosek")]
+)
+def test_a_missing_extra_gets_its_install_command(monkeypatch, module, solver, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=re.escape(f"pip install 'invariant-sets[{extra}]'")):
+        inv.sos(julia, julia.domain, solver=solver)
+    assert inv.sos(julia, julia.domain, degree=2).facts["solver"] == "interior-point"
+
+
+def test_too_high_a_degree_names_the_largest_that_fits(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 20_000_000)
+    with pytest.raises(ValueError, match="largest degree that fits") as refusal:
+        inv.sos(julia, julia.domain, degree=40)
+    largest = int(re.search(r"fits is (\d+)", str(refusal.value))[1])
+    assert inv.sos(julia, julia.domain, degree=largest).facts["degree"] == largest
+    for degree in (largest + 1, 10**200):
+        with pytest.raises(ValueError, match=f"fits is {largest}"):
+            inv.sos(julia, julia.domain, degree=degree)
+
+
+@pytest.mark.parametrize(
+    ("step", "X", "options", "message"),
+    [
+        (np.sin, SQUARE, {}, "not a polynomial"),
+        (lambda x: np.clip(2 * x, -1.9, 1.9), SQUARE, {}, "not a polynomial"),
+        (lambda x: x / 2 + 1e-7 * np.abs(x), SQUARE, {}, "not a polynomial"),
+        (lambda x: 1e9 * x, SQUARE, {}, "million times"),
+        (lambda x: x, inv.Box([1e9], [1e9 + 1]), {}, "from X's centre"),
+        (inv.sample(julia, SQUARE, 10), SQUARE, {}, "not data"),
+        (systems.double_integrator, SQUARE, {}, "no inputs"),
+        (julia, inv.Box([-1, -1], [1, 1], periodic=[0]), {}, "periodic"),
+        (julia, SQUARE.without(inv.Ball((0, 0), 0.1)), {}, "obstacle"),
+        (julia, SQUARE, {"degree": 2.5}, "whole number"),
+        (julia, SQUARE, {"discount": 1}, "discount"),
+    ],
+)
+def test_refusals(step, X, options, message):
+    with pytest.raises(ValueError, match=message):
+        inv.sos(step, X, **options)
