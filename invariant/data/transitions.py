@@ -131,7 +131,8 @@ class Transitions:
                 f"{self.names[axis] if self.names else f'State {axis}'} jumps by {turn} in "
                 f"{counted(len(rows), 'pair')}, first from {self.x[rows[0], axis]:.4g} to "
                 f"{self.x_next[rows[0], axis]:.4g}, as an angle that wraps does. Give it bounds "
-                f"{turn} apart and mark it with periodic=[{axis}] (--periodic {axis}), or {remedy}."
+                f"{turn} apart and mark it with periodic=[{axis}] (--periodic {axis}), or "
+                f"{remedy}; if it is no angle, change its units."
             )
 
     def _check_states(self, X: Domain) -> None:

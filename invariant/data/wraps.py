@@ -32,10 +32,13 @@ def _jumps(before: Array, after: Array, turn: float) -> Array:
         steps = np.abs(after - before) / turn
     long = np.flatnonzero((steps > 0.5) & np.isfinite(steps))
     short = steps[steps <= 0.5]
-    if not len(long) or len(short) < len(long):
+    if not len(long) or 4 * len(short) < len(long):
         return long[:0]
     ordinary = np.quantile(short, 0.99, method="higher")
     jumps = long[np.abs(steps[long] - 1) <= 2 * ordinary + 1e-3]
-    if np.ptp(np.r_[before, after[jumps]]) <= 1.01 * turn:  # as a wrapped angle is
-        return jumps if ordinary < 1 / 3 else long[:0]
+    if np.ptp(np.r_[before, after[jumps]]) <= 1.1 * turn:  # as a wrapped, noisy angle is
+        # The tail of a map's long steps thins out, where wraps leave a gap round half a turn.
+        halfway, beyond = np.sum(np.abs(steps - 0.5) < 0.1), np.sum(steps[jumps] > 0.65)
+        longest = 0.4 if beyond > 2 else 0.2  # a fast angle wraps often
+        return jumps if beyond > 3 * halfway and ordinary < longest else long[:0]
     return jumps if ordinary < 0.03 and len(jumps) > 0.8 * len(long) else long[:0]

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import invariant as inv
+import systems
+from invariant.data.wraps import unmarked_wraps
 
 SQUARE = inv.Box([-1, -1], [1, 1])
 STATES = SQUARE.sample(10)
@@ -81,7 +83,7 @@ def spinning(turn, step):
 
 
 @pytest.mark.parametrize("turn", [2 * np.pi, 360])
-@pytest.mark.parametrize("step", [0.004, -0.03, 0.21])
+@pytest.mark.parametrize("step", [0.004, -0.03, 0.21, 0.33])
 def test_a_wrap_inside_the_domain_must_be_marked(turn, step):
     data, X = spinning(turn, step), inv.Box(-turn / 2, turn / 2)
     with pytest.raises(ValueError, match=r"jumps by .*periodic=\[0\]"):
@@ -89,6 +91,13 @@ def test_a_wrap_inside_the_domain_must_be_marked(turn, step):
     marked = inv.Box(X.lower, X.upper, periodic=[0])
     data.check(marked)
     assert len(data.without_wraps(marked)) == 199
+
+
+def test_a_noisy_swing_across_the_seam_is_a_wrap():
+    angle = np.sin(1.8 * np.arange(300)) % (2 * np.pi)  # most steps cross it
+    data = from_trajectories([angle + np.random.default_rng(0).normal(0, 0.03, 300)])
+    with pytest.raises(ValueError, match="jumps by 2π"):
+        data.check(inv.Box(0, 2 * np.pi))
 
 
 def test_wraps_outside_the_domain_can_be_dropped():
@@ -108,3 +117,10 @@ def test_long_steps_of_a_map_are_not_wraps(step, reach):
     data = inv.sample(step, X, 2000)
     data.check(X)
     assert data.without_wraps(X) is data
+
+
+@pytest.mark.parametrize("system", [systems.julia_4d, systems.julia_10d, systems.henon])
+@pytest.mark.parametrize("pairs", [30, 300, 3000])
+def test_the_tail_of_long_steps_is_not_a_wrap(system, pairs):
+    data = inv.sample(system, system.domain, pairs)
+    assert not list(unmarked_wraps(data.x, data.x_next, system.domain))
