@@ -23,7 +23,7 @@ import systems
 from invariant.arrays import Array
 from invariant.bases import Legendre
 from invariant.bases.polynomial import exponents
-from invariant.methods.sum_of_squares.certificate import Certificate
+from invariant.methods.sum_of_squares.certificate import Checker
 from invariant.methods.sum_of_squares.polynomials import fit_map
 from invariant.methods.sum_of_squares.program import assemble
 
@@ -110,7 +110,7 @@ def checked(degree: int, v: Array, grams: list[Array]) -> inv.ClosedForm:
         change = np.linalg.lstsq(identity.blocks[k][1], scaled[:, : len(Q)])[0]
         ours[k] = change @ Q @ change.T
     coefficients = np.linalg.lstsq(features(z), _monomials(z, degree) @ v)[0]
-    level = Certificate(f, DISCOUNT, features, coefficients, identity, ours).level()
+    level = Checker(f, DISCOUNT, features, identity).level(coefficients, ours)
     return inv.ClosedForm(X, features, -coefficients, level)
 
 

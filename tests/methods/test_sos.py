@@ -13,7 +13,9 @@ import invariant as inv
 import systems
 from invariant import limits
 from invariant.methods.sum_of_squares import interior_point, method
+from invariant.methods.sum_of_squares.certificate import Checker
 from invariant.methods.sum_of_squares.polynomials import fit_map
+from invariant.methods.sum_of_squares.program import assemble
 from systems import henon, julia
 
 SQUARE = inv.Box([-1, -1], [1, 1])
@@ -104,49 +106,60 @@ def test_the_default_degree_falls_as_the_dimension_rises(tmp_path):
 
 @pytest.fixture(scope="module")
 def certificate():
-    f = fit_map(julia, julia.domain, np.random.default_rng(0))
-    return method.certify(f, julia.domain, 6, 0.6, "interior-point")[0]
+    """A checker, and the coefficients and Gram matrices of a true certificate."""
+    rng = np.random.default_rng(0)
+    f, features = fit_map(julia, julia.domain, rng), inv.Polynomial(6).bind(julia.domain, rng)
+    program, to_v = assemble(f, julia.domain, features, 0.6, rng)
+    answer = interior_point.solve_interior_point(program)[0]
+    return Checker(f, 0.6, features, program.identities[0]), to_v @ answer.y, answer.grams[0]
 
 
-def lowered(certificate, amount):
-    """With v less a constant, which cuts into the true set."""
-    change = amount * np.eye(certificate.features.size)[0]
-    return replace(certificate, coefficients=certificate.coefficients - change)
+def lowered(v, amount):
+    """v less a constant, which cuts into the true set."""
+    return v - amount * np.eye(len(v))[0]
 
 
 def test_corrupted_certificates_are_rejected(certificate):
-    assert certificate.level() < 1e-8
-    first, *others = certificate.grams
-    for corrupted in [
-        lowered(certificate, 0.05),
-        lowered(certificate, np.nan),
-        replace(certificate, grams=[first, *(-Q for Q in others)]),
-        replace(certificate, grams=[np.full_like(first, np.inf), *others]),
-        replace(certificate, f=replace(certificate.f, coefficients=-certificate.f.coefficients)),
-        replace(certificate, f=replace(certificate.f, misfit=1e-3)),
+    checker, v, grams = certificate
+    assert checker.level(v, grams) < 1e-6
+    f, (first, *others) = checker.f, grams
+    for check, *claim in [
+        (checker, lowered(v, 0.05), grams),
+        (checker, lowered(v, np.nan), grams),
+        (checker, v, [first, *(-Q for Q in others)]),
+        (checker, v, [np.full_like(first, np.inf), *others]),
+        (replace(checker, f=replace(f, coefficients=-f.coefficients)), v, grams),
+        (replace(checker, f=replace(f, misfit=1e-3)), v, grams),
     ]:
         with pytest.raises(inv.SolverError, match="fails its check"):
-            corrupted.level()
+            check.level(*claim)
 
 
 @quick
 @given(seeds, st.floats(1e-4, 3e-4))
 def test_the_level_covers_whatever_error_it_lets_pass(certificate, seed, size):
-    rng = np.random.default_rng(seed)
-    noise = 1e-3 * size * rng.normal(size=certificate.features.size)
-    wrong = lowered(replace(certificate, coefficients=certificate.coefficients + noise), size)
+    (checker, v, grams), rng = certificate, np.random.default_rng(seed)
+    wrong = lowered(v + 1e-3 * size * rng.normal(size=len(v)), size)
     x = julia.domain.sample(20_000, rng)
     x = x[julia.domain.contains(julia(x))]
-    here, there = (wrong.features.combine(at, wrong.coefficients) for at in (x, julia(x)))
-    assert wrong.level() >= (0.6 * there - here).max() / 0.4 > 0
+    here, there = (checker.features.combine(at, wrong) for at in (x, julia(x)))
+    assert checker.level(wrong, grams) >= (0.6 * there - here).max() / 0.4 > 0
+
+
+def solving(monkeypatch, tamper):
+    """Let `tamper` turn the solver's last iterate into the answers that sos sees."""
+    solve = interior_point.solve_interior_point
+    monkeypatch.setattr(method, "solve_interior_point", lambda program: tamper(solve(program)[0]))
+
+
+def test_an_earlier_iterate_stands_in_for_a_spoilt_one(monkeypatch):
+    expected = inv.sos(julia, julia.domain, degree=6).volume()
+    solving(monkeypatch, lambda answer: [replace(answer, y=answer.y - 0.1), answer])
+    assert inv.sos(julia, julia.domain, degree=6).volume() == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_solver_that_claims_success_is_not_believed(monkeypatch):
-    def lying(program):
-        answer = interior_point.solve_interior_point(program)
-        return replace(answer, y=np.roll(answer.y, 1), optimal=True)
-
-    monkeypatch.setattr(method, "solve_interior_point", lying)
+    solving(monkeypatch, lambda answer: [replace(answer, y=np.roll(answer.y, 1), optimal=True)])
     with pytest.raises(inv.SolverError, match=r"fails its check.*Lower the degree"):
         inv.sos(julia, julia.domain, degree=6)
 

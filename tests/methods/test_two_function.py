@@ -84,7 +84,7 @@ def test_the_set_does_not_depend_on_units():
         (inv.sample(julia, inv.Box([0, 0], [1, 1]), 2000), {}, "unseen"),
         (lambda x: 3 * x * x * np.sign(x), {"basis": inv.Polynomial(1)}, "says nothing"),
         (julia, {"discount": 0}, "discount"),
-        (julia, {"basis": 10}, "basis must be"),
+        (lambda x: x / 2, {"basis": 10}, "basis must be"),
     ],
 )
 def test_refusals(source, options, message):

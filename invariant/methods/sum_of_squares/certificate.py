@@ -7,6 +7,7 @@ v ≥ −ε/(1 − α) on the invariant set. So only the first identity matters;
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,28 +23,26 @@ _LARGEST_LEVEL = 0.01  # v falls from 0 to about −1 away from the set
 
 
 @dataclass(frozen=True)
-class Certificate:
-    """The claim that v − α·v∘f is the sum of squares with these Gram matrices."""
+class Checker:
+    """Checks claims that v − α·v∘f is a sum of squares in the blocks of `identity`."""
 
     f: PolynomialMap
     discount: float
     features: Legendre
-    coefficients: Array
     identity: Identity
-    grams: list[Array]
 
-    def level(self) -> float:
+    def level(self, coefficients: Array, grams: list[Array]) -> float:
         """A number ℓ for which v ≥ −ℓ on the invariant set. A large one is refused."""
-        if not all(np.isfinite(part).all() for part in (self.coefficients, *self.grams)):
+        if not all(np.isfinite(part).all() for part in (coefficients, *grams)):
             raise SolverError("The certificate fails its check: it holds NaN or inf.")
         # The left side is worked out afresh, from the very coefficients that the set will have.
         z = self.identity.points
-        here, there = (self.features.combine(at, self.coefficients) for at in (z, self.f(z)))
+        here, there = (self.features.combine(at, coefficients) for at in (z, self.f(z)))
         left = (here - self.discount * there) * self.identity.one
-        residual = shortfall(self.identity, left, self.grams)
+        residual = shortfall(self.identity, left, grams)
         if residual > 0:
-            residual *= _largest_square(self.identity)
-        misfit = self.discount * self.f.misfit * steepness(self.features, self.coefficients)
+            residual *= self._largest_square
+        misfit = self.discount * self.f.misfit * steepness(self.features, coefficients)
         level = (residual + misfit) / (1 - self.discount)
         if not level <= _LARGEST_LEVEL:
             cause = "rounding in the map" if misfit > residual else "what its identity leaves over"
@@ -52,6 +51,19 @@ class Certificate:
                 f"and {_LARGEST_LEVEL} is allowed."
             )
         return level
+
+    @cached_property
+    def _largest_square(self) -> float:
+        """A bound t on |p|² over the region, from a checked certificate of t − |p|² ≥ 0."""
+        one, unit = self.identity.one, np.ones((1, 1))
+        under = replace(self.identity, linear=one[:, None], constant=-np.ones(len(one)))
+        # t ≥ 0 keeps the program bounded when the region is empty.
+        positive = Identity(unit, np.zeros(1), [(unit[0], unit)], unit[0], unit, 1)
+        for answer in solve_interior_point(Program(np.ones(1), [under, positive]), gap=0.5):
+            bound = max(float(answer.y[0]), _EPS)
+            if (missing := shortfall(under, bound * one - 1, answer.grams[0])) < 1:
+                return bound / (1 - missing)
+        return np.inf
 
 
 def shortfall(identity: Identity, left: Array, grams: list[Array]) -> float:
@@ -81,18 +93,6 @@ def steepness(features: Legendre, coefficients: Array) -> float:
     k = features.powers  # on [−1, 1], |Pₖ| ≤ 1 and |Pₖ'| ≤ k(k + 1)/2
     slopes = features.norms[k].prod(axis=1) * (k * (k + 1) / 2).sum(axis=1)
     return float(np.abs(coefficients) @ slopes)
-
-
-def _largest_square(identity: Identity) -> float:
-    """A bound t on |p|² over the region, from a certificate of t − |p|² ≥ 0 that is checked too."""
-    under = replace(identity, linear=identity.one[:, None], constant=-np.ones(len(identity.one)))
-    unit = np.ones((1, 1))
-    # t ≥ 0 keeps the program bounded when the region is empty.
-    positive = Identity(unit, np.zeros(1), [(unit[0], unit)], unit[0], unit, 1)
-    answer = solve_interior_point(Program(np.ones(1), [under, positive]), gap=0.5)
-    bound = max(float(answer.y[0]), _EPS)
-    missing = shortfall(under, bound * identity.one - 1, answer.grams[0])
-    return bound / (1 - missing) if missing < 1 else np.inf
 
 
 def _lowest_eigenvalue(matrix: Array) -> float:

@@ -7,6 +7,7 @@ The steps are Mehrotra's, in the Nesterov-Todd scaling.
 
 from __future__ import annotations
 
+from collections import deque
 from contextlib import suppress
 
 import numpy as np
@@ -24,16 +25,21 @@ from invariant.progress import progress
 from invariant.solvers import invert_lower
 
 _MOST_STEPS = 80
+_KEPT = 10  # iterates
 _FEASIBLE = 1e-10
 _NEARLY = 1e3  # within this factor of both tolerances, rounding may end progress
 _TO_BOUNDARY = 0.95
 
 
-def solve_interior_point(program: Program, gap: float = 1e-5) -> Answer:
-    """The best iterate on the way to a relative `gap`. It is for the caller to check."""
+def solve_interior_point(program: Program, gap: float = 1e-5) -> list[Answer]:
+    """The last iterates on the way to a relative `gap`, newest first, for the caller to check.
+
+    Rounding grows as the gap closes, so an earlier one may make the better certificate.
+    """
     parts = [_Part(identity.at_nodes()) for identity in program.identities]
     y = np.zeros(len(program.cost))
-    best, least, stalled = Answer(y, [part.Q for part in parts], False), np.inf, 0
+    answers: deque[Answer] = deque(maxlen=_KEPT)
+    least, stalled = np.inf, 0
     with (
         progress("Solving the SDP", unit="steps") as bar,
         suppress(np.linalg.LinAlgError, FloatingPointError),
@@ -45,15 +51,15 @@ def solve_interior_point(program: Program, gap: float = 1e-5) -> Answer:
             off = max(np.abs(part.identity.residual(y, part.Q)).max() for part in parts)
             excess /= 1 + abs(program.cost @ y)
             error = float(max(excess / gap, off / _FEASIBLE))
+            answers.appendleft(Answer(y, [part.Q for part in parts], bool(excess < _NEARLY * gap)))
             stalled += least < _NEARLY
             if error < least:
-                best = Answer(y, [part.Q for part in parts], optimal=bool(excess < _NEARLY * gap))
                 least, stalled = error, 0
             if error <= 1 or stalled > 3:
                 break
             y = _step(parts, y, imbalance)
             bar.update()
-    return best
+    return list(answers)
 
 
 def _step(parts: list[_Part], y: Array, imbalance: Array) -> Array:

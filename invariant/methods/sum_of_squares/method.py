@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from invariant.arrays import whole_number
+from invariant.arrays import Array, whole_number
 from invariant.bases import Legendre
 from invariant.bases.polynomial import exponents
 from invariant.data import Map, Transitions
 from invariant.domains import Ball, Box, Domain, Polytope, state_domain
 from invariant.methods.pairs import checked_discount, require_autonomous
-from invariant.methods.sum_of_squares.certificate import Certificate
+from invariant.methods.sum_of_squares.certificate import Checker
 from invariant.methods.sum_of_squares.interior_point import solve_interior_point
-from invariant.methods.sum_of_squares.polynomials import PolynomialMap, fit_map
+from invariant.methods.sum_of_squares.polynomials import fit_map
 from invariant.methods.sum_of_squares.program import Answer, assemble
 from invariant.methods.sum_of_squares.size import default_degree, require_room
 from invariant.methods.sum_of_squares.with_cvxpy import require_solver, solve_cvxpy
@@ -50,16 +50,19 @@ def sos(
     X, discount = state_domain(X), checked_discount(discount)
     _require_model(step, X)
     solver = "interior-point" if solver == "auto" else str(solver).lower()
-    if solver != "interior-point":
+    if not (built_in := solver == "interior-point"):
         require_solver(solver)
     f = fit_map(step, X, np.random.default_rng(0))
     degree = default_degree(X.dim, f.degree) if degree is None else whole_number(degree, "degree")
     require_room(X, degree, f.degree, solver)
+    features = Legendre(exponents(X.dim, degree))
     try:
-        certificate, answer = certify(f, X, degree, discount, solver)
-        level = certificate.level()
+        program, to_v = assemble(f, X, features, discount, np.random.default_rng(1))
+        answers = solve_interior_point(program) if built_in else [solve_cvxpy(program, solver)]
+        checker = Checker(f, discount, features, program.identities[0])
+        answer, level = _tightest(answers, program.cost, to_v, checker)
     except SolverError as error:
-        other = "" if solver == "interior-point" else ", or use the default solver"
+        other = "" if built_in else ", or use the default solver"
         raise SolverError(f"{error} Lower the degree from {degree}{other}.") from error
     facts = {
         "method": "sum of squares",
@@ -70,19 +73,28 @@ def sos(
         "widened_by": level,
         "notes": () if answer.optimal else (_LOOSE,),
     }
-    return ClosedForm(X, certificate.features, -certificate.coefficients, level, facts)
+    return ClosedForm(X, features, -(to_v @ answer.y), level, facts)
 
 
-def certify(
-    f: PolynomialMap, X: Domain, degree: int, discount: float, solver: str
-) -> tuple[Certificate, Answer]:
-    """Build and solve the program. Nothing is checked yet."""
-    features = Legendre(exponents(X.dim, degree))
-    program, to_v = assemble(f, X, features, discount, np.random.default_rng(1))
-    built_in = solver == "interior-point"
-    answer = solve_interior_point(program) if built_in else solve_cvxpy(program, solver)
-    identity, grams = program.identities[0], answer.grams[0]
-    return Certificate(f, discount, features, to_v @ answer.y, identity, grams), answer
+def _tightest(
+    answers: list[Answer], cost: Array, to_v: Array, checker: Checker
+) -> tuple[Answer, float]:
+    """The answer with the least mean of w once its level is added to v and w, and that level."""
+    best, least, failures = None, np.inf, []
+    for answer in answers:
+        objective = cost @ answer.y
+        if best and objective >= least:
+            continue
+        try:
+            level = checker.level(to_v @ answer.y, answer.grams[0])
+        except SolverError as error:
+            failures.append(error)
+            continue
+        if objective + level < least:
+            best, least = (answer, level), objective + level
+    if best is None:
+        raise failures[0]
+    return best
 
 
 def _require_model(step: Map, X: Domain) -> None:
