@@ -133,15 +133,7 @@ def _recorded(
     columns: dict[str, Any] = {role: _split(options[role]) for role in _COLUMNS}
     data = inv.read(paths, dim=X.dim if X else None, **columns)
     X = _domain(X, str(paths[0]), options, data.names)
-    data = data.without_wraps(X)
-    if U is None and data.u is not None:
-        U = inv.Box(data.u.min(axis=0), data.u.max(axis=0))
-        spans = ", ".join(f"{a:.4g} to {b:.4g}" for a, b in zip(U.lower, U.upper, strict=True))
-        data = data.with_note(
-            f"The inputs may range as recorded: {spans}. Set --input-lower and --input-upper "
-            "to what the actuators can hold."
-        )
-    return Problem(data, X, U, W)
+    return Problem(data.without_wraps(X), X, U, W)
 
 
 def _domain(

@@ -96,13 +96,9 @@ class Transitions:
         if kept.all():
             return self
         note = f"Dropped {counted(int((~kept).sum()), 'pair')} in which an angle wraps outside X."
-        return self.with_note(note, kept)
-
-    def with_note(self, note: str, rows: Array | slice = slice(None)) -> Transitions:
-        """These pairs, or those in `rows`, with one more note."""
-        u = None if self.u is None else self.u[rows]
+        u = None if self.u is None else self.u[kept]
         return Transitions(
-            self.x[rows], self.x_next[rows], u, names=self.names, notes=(*self.notes, note)
+            self.x[kept], self.x_next[kept], u, names=self.names, notes=(*self.notes, note)
         )
 
     def __len__(self) -> int:

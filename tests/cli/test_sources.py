@@ -66,12 +66,10 @@ def test_wraps_outside_the_bounds_are_dropped():
     np.testing.assert_allclose(data.x_next - data.x, 0.2)
 
 
-def test_inputs_range_as_recorded_unless_bounds_are_given():
-    problem = load(f"{LOG} --periodic 1 --inputs force")
-    assert (problem.inputs.lower, problem.inputs.upper) == (-0.5, 1.5)
-    assert "as recorded: -0.5 to 1.5" in problem.source.notes[-1]
+def test_inputs_and_their_bounds():
     problem = load(f"{LOG} --periodic 1 --inputs force --input-lower=0 --input-upper=1")
     assert (problem.inputs.lower, problem.inputs.upper) == (0, 1)
+    assert problem.source.u[:4, 0].tolist() == [-0.5, 0.5, 1.5, -0.5]
 
 
 def test_a_vector_field_gets_a_time_step():
