@@ -49,7 +49,7 @@ def _where(ax: Axes, report: Report) -> None:
     shown = np.sort(np.argsort(widths.round(9), kind="stable")[:2])
 
     def dots(x: Array, color: str, label: str) -> None:
-        x = X.wrap(x[:: 1 + len(x) // _MOST_DOTS])[:, shown]
+        x = X.wrap(x[:: -(-len(x) // _MOST_DOTS) or 1])[:, shown]
         if len(x):
             height = x[:, 1] if X.dim > 1 else np.linspace(0, 1, len(x))
             ax.plot(x[:, 0], height, ".", color=color, markersize=1.8, label=label, rasterized=True)

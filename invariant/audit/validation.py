@@ -115,6 +115,10 @@ def validate(
     seen = claim.contains(y)
     volumes = claimed_share / true_share if true_share else math.inf
     notes = tuple(truth.notes)
+    if policy:
+        name = getattr(policy, "__name__", "")
+        name = name if name.isidentifier() else "your policy"
+        notes += (f"Leaving and escaping are measured under {name}.",)
     for name, states, draws in [("set", x, _DRAWS), ("true set", y, _SIMULATED_DRAWS)]:
         if len(states) < count:
             notes += (

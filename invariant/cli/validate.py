@@ -62,8 +62,13 @@ def validate(
     if isinstance(task.source, inv.Transitions):
         if max_excess is not None:
             raise ValueError("Recordings cannot show excess. Give a map, or drop --max-excess.")
-    elif not isinstance(found, inv.ClosedForm):  # its best guess may look ahead through the map
+    elif isinstance(found, inv.Estimate) and found.through(None) is not found:
         found = inv.load(saved, task.source)
+        click.echo(
+            "This set's best guess and safe_input look ahead through SOURCE itself, so they "
+            "adapt to it. If SOURCE is not the map that it was found with, use --part.",
+            err=True,
+        )
     if repr(task.X) != repr(found.domain):
         click.echo(f"The set is audited on its own domain, {found.domain!r}.", err=True)
     report = inv.validate(
