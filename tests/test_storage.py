@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +50,14 @@ def test_the_file_has_the_name_given_and_no_pickle(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["mine.set"]
     with np.load(tmp_path / "mine.set", allow_pickle=False) as archive:
         assert json.loads(dict(archive)["header"].tobytes())["version"] == 1
+
+
+def test_a_file_of_the_first_format_still_opens():
+    """It holds v = z₂ + s·log s − 0.25, with one centre, on a cylinder with an obstacle."""
+    found = inv.load(Path(__file__).with_name("format-1.npz"))
+    assert found.value([[3, 0], [9, 4]]) == pytest.approx([-0.25, 2 + 4 * np.log(4) - 0.25])
+    assert found.contains([[3, 0], [3, -1], [3, 1.9]]).tolist() == [True, False, False]
+    assert found.names == ("heading", "height")
 
 
 def test_a_truncated_file_is_refused(saved):
