@@ -158,6 +158,22 @@ def test_an_earlier_iterate_stands_in_for_a_spoilt_one(monkeypatch):
     assert inv.sos(julia, julia.domain, degree=6).volume() == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_small_error_is_met_by_solving_again_with_a_margin(monkeypatch):
+    expected, calls = inv.sos(julia, julia.domain, degree=6).volume(), []
+
+    def blurred(answer):
+        calls.append(answer)
+        answer.grams[0][1] += 1e-6 * np.eye(len(answer.grams[0][1]))
+        return [answer]
+
+    solving(monkeypatch, blurred)
+    monkeypatch.setattr("invariant.methods.sum_of_squares.certificate._LARGEST_LEVEL", 1e-8)
+    found = inv.sos(julia, julia.domain, degree=6)
+    assert len(calls) == 2
+    assert found.level < 1e-8
+    assert expected <= found.volume() < 1.02 * expected
+
+
 def test_a_solver_that_claims_success_is_not_believed(monkeypatch):
     solving(monkeypatch, lambda answer: [replace(answer, y=np.roll(answer.y, 1), optimal=True)])
     with pytest.raises(inv.SolverError, match=r"fails its check.*Lower the degree"):

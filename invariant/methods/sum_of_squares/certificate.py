@@ -33,16 +33,10 @@ class Checker:
 
     def level(self, coefficients: Array, grams: list[Array]) -> float:
         """A number ℓ for which v ≥ −ℓ on the invariant set. A large one is refused."""
-        if not all(np.isfinite(part).all() for part in (coefficients, *grams)):
-            raise SolverError("The certificate fails its check: it holds NaN or inf.")
-        # The left side is worked out afresh, from the very coefficients that the set will have.
-        z = self.identity.points
-        here, there = (self.features.combine(at, coefficients) for at in (z, self.f(z)))
-        left = (here - self.discount * there) * self.identity.one
-        residual = shortfall(self.identity, left, grams)
+        residual = self.shortfall(coefficients, grams)
         if residual > 0:
             residual *= self._largest_square
-        misfit = self.discount * self.f.misfit * steepness(self.features, coefficients)
+        misfit = self.discount * self.f.misfit * _steepness(self.features, coefficients)
         level = (residual + misfit) / (1 - self.discount)
         if not level <= _LARGEST_LEVEL:
             cause = "rounding in the map" if misfit > residual else "what its identity leaves over"
@@ -51,6 +45,15 @@ class Checker:
                 f"and {_LARGEST_LEVEL} is allowed."
             )
         return level
+
+    def shortfall(self, coefficients: Array, grams: list[Array]) -> float:
+        """A number ρ for which v − α·v∘f ≥ −ρ·|p|² wherever x and f(x) are in X."""
+        if not all(np.isfinite(part).all() for part in (coefficients, *grams)):
+            raise SolverError("The certificate fails its check: it holds NaN or inf.")
+        # The left side is worked out afresh, from the very coefficients that the set will have.
+        z = self.identity.points
+        here, there = (self.features.combine(at, coefficients) for at in (z, self.f(z)))
+        return _shortfall(self.identity, (here - self.discount * there) * self.identity.one, grams)
 
     @cached_property
     def _largest_square(self) -> float:
@@ -61,12 +64,12 @@ class Checker:
         positive = Identity(unit, np.zeros(1), [(unit[0], unit)], unit[0], unit, 1)
         for answer in solve_interior_point(Program(np.ones(1), [under, positive]), gap=0.5):
             bound = max(float(answer.y[0]), _EPS)
-            if (missing := shortfall(under, bound * one - 1, answer.grams[0])) < 1:
+            if (missing := _shortfall(under, bound * one - 1, answer.grams[0])) < 1:
                 return bound / (1 - missing)
         return np.inf
 
 
-def shortfall(identity: Identity, left: Array, grams: list[Array]) -> float:
+def _shortfall(identity: Identity, left: Array, grams: list[Array]) -> float:
     """A number ρ for which a polynomial is at least −ρ·|p|² on the whole region.
 
     `left` holds its values over |p|² at the identity's points. What the squares leave of it is a
@@ -88,7 +91,7 @@ def shortfall(identity: Identity, left: Array, grams: list[Array]) -> float:
     return float(max(rounding * np.sqrt(nodes.count / firmness) - _lowest_eigenvalue(first), 0))
 
 
-def steepness(features: Legendre, coefficients: Array) -> float:
+def _steepness(features: Legendre, coefficients: Array) -> float:
     """A bound on how much v changes in the unit box when no coordinate moves by more than 1."""
     k = features.powers  # on [−1, 1], |Pₖ| ≤ 1 and |Pₖ'| ≤ k(k + 1)/2
     slopes = features.norms[k].prod(axis=1) * (k * (k + 1) / 2).sum(axis=1)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from invariant.arrays import Array, whole_number
+from invariant.arrays import whole_number
 from invariant.bases import Legendre
 from invariant.bases.polynomial import exponents
 from invariant.data import Map, Transitions
@@ -13,7 +15,8 @@ from invariant.methods.pairs import checked_discount, require_autonomous
 from invariant.methods.sum_of_squares.certificate import Checker
 from invariant.methods.sum_of_squares.interior_point import solve_interior_point
 from invariant.methods.sum_of_squares.polynomials import fit_map
-from invariant.methods.sum_of_squares.program import Answer, assemble
+from invariant.methods.sum_of_squares.program import assemble
+from invariant.methods.sum_of_squares.search import certify
 from invariant.methods.sum_of_squares.size import default_degree, require_room
 from invariant.methods.sum_of_squares.with_cvxpy import require_solver, solve_cvxpy
 from invariant.sets import ClosedForm
@@ -55,12 +58,12 @@ def sos(
     f = fit_map(step, X, np.random.default_rng(0))
     degree = default_degree(X.dim, f.degree) if degree is None else whole_number(degree, "degree")
     require_room(X, degree, f.degree, solver)
+    solve = solve_interior_point if built_in else partial(solve_cvxpy, solver=solver)
     features = Legendre(exponents(X.dim, degree))
     try:
         program, to_v = assemble(f, X, features, discount, np.random.default_rng(1))
-        answers = solve_interior_point(program) if built_in else [solve_cvxpy(program, solver)]
         checker = Checker(f, discount, features, program.identities[0])
-        answer, level = _tightest(answers, program.cost, to_v, checker)
+        answer, level = certify(program, to_v, checker, solve)
     except SolverError as error:
         other = "" if built_in else ", or use the default solver"
         raise SolverError(f"{error} Lower the degree from {degree}{other}.") from error
@@ -74,27 +77,6 @@ def sos(
         "notes": () if answer.optimal else (_LOOSE,),
     }
     return ClosedForm(X, features, -(to_v @ answer.y), level, facts)
-
-
-def _tightest(
-    answers: list[Answer], cost: Array, to_v: Array, checker: Checker
-) -> tuple[Answer, float]:
-    """The answer with the least mean of w once its level is added to v and w, and that level."""
-    best, least, failures = None, np.inf, []
-    for answer in answers:
-        objective = cost @ answer.y
-        if best and objective >= least:
-            continue
-        try:
-            level = checker.level(to_v @ answer.y, answer.grams[0])
-        except SolverError as error:
-            failures.append(error)
-            continue
-        if objective + level < least:
-            best, least = (answer, level), objective + level
-    if best is None:
-        raise failures[0]
-    return best
 
 
 def _require_model(step: Map, X: Domain) -> None:

@@ -31,7 +31,7 @@ def require_solver(solver: str) -> None:
         ) from None
 
 
-def solve_cvxpy(program: Program, solver: str) -> Answer:
+def solve_cvxpy(program: Program, solver: str) -> list[Answer]:
     """The solver's answer, accurate or not. It is for the caller to check."""
     import cvxpy as cp
 
@@ -57,7 +57,7 @@ def solve_cvxpy(program: Program, solver: str) -> Answer:
         # The program always has an optimum, so a status such as "infeasible" would mislead.
         raise SolverError(f"{name} gave no solution of the SDP, although it has one.")
     values = [[np.asarray(Q.value) for Q in part] for part in grams]
-    return Answer(np.asarray(y.value), values, optimal=problem.status == cp.OPTIMAL)
+    return [Answer(np.asarray(y.value), values, optimal=problem.status == cp.OPTIMAL)]
 
 
 def _imported(module: str, solver: str, extra: str) -> Any:
