@@ -14,3 +14,10 @@ from .methods.bellman import bellman_lp as bellman_lp
 from .methods.bellman import sample_size as sample_size
 from .sets import ClosedForm as ClosedForm
 from .solvers import SolverError as SolverError
+from .files import read as read
+from .methods.sum_of_squares import sos as sos
+from .methods.two_function import two_function_lp as two_function_lp
+from .methods.estimate import estimate as estimate
+from .methods.estimate import Estimate as Estimate
+from .audit import calibrate as calibrate
+from .audit import validate as validate

@@ -5,12 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from invariant import storage
+from invariant.data import Map, Simulator
+from invariant.methods.estimate import Estimate
 from invariant.sets import StateSet
 
 
-def load(path: storage.PathLike) -> Any:
-    """Open a set that `save` wrote. No code in the file is ever run."""
+def load(path: storage.PathLike, step: Map | None = None) -> Any:
+    """Open a set that `save` wrote. No code in the file is ever run.
+
+    Args:
+        path: The file.
+        step: For an estimate that looks ahead through your map, that same map. Without it the
+            summary, `inner` and `outer` work, but not `contains`, `plot` or `safe_input`.
+    """
     found = storage.read(path)
     if not isinstance(found, StateSet):
         raise ValueError(f"{path} does not hold a set. Open recorded transitions with read.")
+    if step is not None and isinstance(found, Estimate):
+        return found.through(Simulator(step))
     return found

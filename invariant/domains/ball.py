@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
 from invariant.arrays import Array, as_vector, set_fields
 from invariant.domains.base import Domain
@@ -58,6 +57,8 @@ class Ball(Domain):
     def spread(self, cube: Array) -> Array:
         if self.cube_dim == self.dim:
             return super().spread(cube)
+        from scipy.special import ndtri  # slow to import, which every worker would pay for
+
         direction = ndtri(cube[:, 1:].clip(1e-300))
         length = cube[:, :1] ** (1 / self.dim) / np.linalg.norm(direction, axis=1, keepdims=True)
         return self.center + self.radius * length * direction

@@ -34,10 +34,9 @@ class Volume(float):
     share: float
 
     @classmethod
-    def from_hits(cls, hits: Array, whole: float) -> Volume:
-        share = float(hits.mean())
+    def from_share(cls, share: float, whole: float, samples: int = _VOLUME_SAMPLES) -> Volume:
         volume = cls(share * whole)
-        volume.share, volume.error = share, whole * math.sqrt(share * (1 - share) / len(hits))
+        volume.share, volume.error = share, whole * math.sqrt(share * (1 - share) / samples)
         return volume
 
     def describe(self) -> str:
@@ -85,12 +84,12 @@ class StateSet(ABC):
 
     @cached_property
     def _usual_volume(self) -> Volume:
-        return self._measure(_VOLUME_SAMPLES, 0)
+        return self._measure()
 
-    def _measure(self, samples: int, seed: Seed) -> Volume:
+    def _measure(self, samples: int = _VOLUME_SAMPLES, seed: Seed = 0) -> Volume:
         # A stream of its own: the set may have been fitted to the points that `seed` gives.
         z = self.domain.unit.sample(samples, np.random.default_rng(seed).spawn(1)[0])
-        return Volume.from_hits(self.holds(z), self.domain.volume())
+        return Volume.from_share(float(self.holds(z).mean()), self.domain.volume(), samples)
 
     def plot(
         self,

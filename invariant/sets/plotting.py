@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from invariant.arrays import Array, as_rows
 from invariant.data import Map, Simulator, Transitions
 from invariant.domains import Domain
+from invariant.lookahead import simulated_set
 
 if TYPE_CHECKING:
     from invariant.sets.base import StateSet
@@ -42,19 +43,21 @@ class _View:
         pixels = (_SHADOW_PIXELS if self.project else _PIXELS)[len(self.axes)]
         return [np.linspace(self.X.lower[k], self.X.upper[k], pixels) for k in self.axes]
 
-    def image(self, region: Any) -> Array:
-        """Membership on the grid, for anything that has `contains`."""
+    def image(self, holds: Callable[[Array], Array]) -> Array:
+        """Membership on the grid, from that of rows of X in unit coordinates."""
         ticks = self.ticks
         shape = tuple(map(len, ticks))
         if self.project:
-            x = self.X.sample(_SHADOW_SAMPLES)
-            z = self.X.to_unit(x[region.contains(x)])[:, self.axes]
+            z = self.X.unit.sample(_SHADOW_SAMPLES)
+            z = z[holds(z)][:, self.axes]
             image = np.zeros(shape, bool)
             image[tuple(np.rint((z.T + 1) / 2 * (shape[0] - 1)).astype(int))] = True
             return image
         x = np.tile(self.at, (np.prod(shape), 1))
         x[:, self.axes] = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(len(x), -1)
-        return region.contains(x).reshape(shape)
+        inside = self.X.contains(x)
+        inside[inside] = holds(self.X.to_unit(x[inside]))
+        return inside.reshape(shape)
 
 
 def plot(
@@ -91,15 +94,13 @@ def plot(
     layers = found.layers()
     handles: list[Any] = []
     for depth, (name, layer) in enumerate(layers.items()):
-        color, image = _SHADES[len(layers)][depth], view.image(layer)
+        color, image = _SHADES[len(layers)][depth], view.image(layer.holds)
         _fill(ax, view, image, color, front=depth == len(layers) - 1)
         handles.append(Patch(color=color, label=name if image.any() else f"{name} (none here)"))
     if len(shown) == 2 and not view.project:
-        _outline(ax, view, view.image(X), _EDGE)
+        _outline(ax, view, view.image(X.unit.contains), _EDGE)
     if truth is not None:
-        from invariant.lookahead import simulated_set  # itself a set
-
-        _outline(ax, view, view.image(simulated_set(Simulator(truth), X)), _TRUTH)
+        _outline(ax, view, view.image(simulated_set(Simulator(truth), X).holds), _TRUTH)
         handles.append(Line2D([], [], color=_TRUTH, label="simulated"))
     if data is not None:
         x = data.x[:: -(-len(data) // 3000), shown]

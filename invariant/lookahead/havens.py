@@ -1,0 +1,65 @@
+"""Regions where a look-ahead may stop, because no orbit of the pilot left X from near them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from invariant.arrays import Array
+from invariant.domains import Domain
+from invariant.storage import storable
+
+_SHRINK = 0.8
+_GRID_UP_TO = 4  # dimensions
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Havens:
+    """The ellipsoid |shape·(z − center)| < 1, and the marked cells of a grid."""
+
+    center: Array
+    shape: Array
+    cells: Array
+
+    def __call__(self, z: Array) -> Array:
+        safe = _reach(z, self.center, self.shape) < 1
+        if self.cells.size:
+            safe |= self.cells.ravel()[_cell(z, len(self.cells))]
+        return safe
+
+
+def find_havens(
+    X: Domain, drawn: Array, stayed: Array, ends: Array, doomed: Iterable[Array]
+) -> Havens:
+    """From the pilot's starts, those that stayed, their last states, and the others' orbits."""
+    dim, center = X.dim, ends.mean(axis=0)
+    spread = np.atleast_2d(np.cov(stayed.T, bias=True)) + 1e-6 * np.eye(dim)
+    shape = np.linalg.inv(np.linalg.cholesky(spread))
+    side = int((len(drawn) / 3) ** (1 / dim)) if dim <= _GRID_UP_TO else 0
+    visited, risky = np.zeros((2, side**dim), bool)
+    margins = X.margin(drawn)
+    edge = drawn[margins > np.quantile(margins, 0.97)]  # escapes too rare to be drawn start there
+    nearest = np.inf
+    for states in (part for parts in ([edge], doomed) for part in parts):
+        nearest = min(nearest, _reach(states, center, shape).min(initial=1e6))
+        if side:
+            risky[_cell(states, side)] = True
+    if side:
+        visited[_cell(np.vstack([stayed, ends]), side)] = True
+    grid = (side,) * dim
+    near_risk = maximum_filter(risky.reshape(grid), 3, mode="constant", cval=True)
+    radius = _SHRINK * np.sqrt(nearest) + 1e-12
+    return Havens(center, shape / radius, visited.reshape(grid) & ~near_risk)
+
+
+def _reach(z: Array, center: Array, shape: Array) -> Array:
+    return np.square(shape @ (z - center).T).sum(axis=0)
+
+
+def _cell(z: Array, side: int) -> Array:
+    index = ((z.T + 1) * (side / 2)).astype(np.intp)
+    return np.ravel_multi_index(tuple(index), (side,) * z.shape[1], mode="clip")

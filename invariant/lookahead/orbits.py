@@ -1,0 +1,73 @@
+"""Following states until they leave X, reach a haven, or outlast the horizon."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invariant.arrays import Array, blocks
+from invariant.lookahead.dynamics import ROUNDING, pick
+from invariant.lookahead.havens import Havens
+from invariant.lookahead.loop import Loop
+from invariant.progress import progress
+from invariant.storage import storable
+
+_BLOCK = 2**15  # states, which then stay in the processor's cache
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Lookahead:
+    """A loop with what its pilot run showed.
+
+    Attributes:
+        legs: The horizon, in legs.
+        share: The share of the pilot that stayed in X.
+        effort: The mean number of steps for which its other orbits lasted.
+        settled: False if orbits were still leaving or drifting when the pilot gave up.
+    """
+
+    loop: Loop
+    legs: int
+    havens: Havens | None
+    share: float
+    effort: float
+    settled: bool
+
+    @property
+    def horizon(self) -> int:
+        return self.legs * self.loop.steps
+
+    def holds(self, z: Array) -> Array:
+        return self.lifetimes(z) == np.inf
+
+    def lifetimes(self, z: Array) -> Array:
+        """For rows z of X, how many whole legs each orbit lasts: inf if it stays."""
+        lifetimes = np.full(len(z), np.inf)
+
+        def run(rows: Array, z: Array, legs: range) -> tuple[Array, Array]:
+            for leg in legs:
+                if self.havens:
+                    going = np.flatnonzero(~self.havens(z))
+                    rows, z = rows[going], pick(z, going)
+                if not len(rows):
+                    break
+                z, worst = self.loop.advance(z)
+                lifetimes[rows[worst > ROUNDING]] = leg
+                going = np.flatnonzero((worst <= ROUNDING) & (worst > -np.inf))
+                rows, z = rows[going], pick(z, going)
+            return rows, z
+
+        # Blocks are joined again as they thin out, so that few slow orbits make few calls.
+        rows, z, done = np.arange(len(z)), np.asfortranarray(z), 0
+        with progress("Looking ahead", len(z)) as bar:
+            while len(rows) and done < self.legs:
+                legs = range(done, done := min(2 * done + 2, self.legs))
+                parts = []
+                for part in blocks(len(rows), _BLOCK):
+                    parts.append(run(rows[part], z[part], legs))
+                    bar.update(part.stop - part.start - len(parts[-1][0]))
+                rows = np.concatenate([rows for rows, _ in parts])
+                z = np.concatenate([z.T for _, z in parts], axis=1).T
+        return lifetimes

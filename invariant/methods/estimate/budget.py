@@ -1,0 +1,1 @@
+spend=None

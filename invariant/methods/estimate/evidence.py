@@ -1,0 +1,129 @@
+"""What the data say of a system: the likeliest dynamics, and how far they may be wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from invariant.arrays import Array, row_max
+from invariant.bases import embed
+from invariant.data import Transitions
+from invariant.domains import Domain, sample_jointly
+from invariant.lookahead import Dynamics, Modelled
+from invariant.lookahead.dynamics import regressors
+from invariant.models import FAR, Exits, Model, find_coverage, find_exits, learn, needed
+from invariant.storage import storable
+
+_NEAR = 1.25  # pairs further outside X's box than this would only pull the model away from X
+_TIED = 0.02  # an input that the state predicts to this share of its half-range is a feedback
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """
+    Attributes:
+        best: The likeliest dynamics.
+        rivals: Others that the data support about as well.
+        cautious: `best` with orbits that leave X where there are no data, if there are gaps.
+        one_sided: Whether the data say nothing of some allowed inputs at any state.
+    """
+
+    best: Dynamics
+    facts: Mapping[str, Any]
+    notes: tuple[str, ...] = ()
+    rivals: tuple[Dynamics, ...] = ()
+    cautious: Modelled | None = None
+    one_sided: bool = False
+
+
+def weigh(
+    data: Transitions, X: Domain, U: Domain | None, W: Domain | None, rng: np.random.Generator
+) -> Evidence:
+    """Learn from transitions whose u holds the input and then the disturbance."""
+    z, z_next, a, follows = _in_unit_coordinates(data, X, [domain for domain in (U, W) if domain])
+    notes = list(data.notes)
+    uniform, *drawn = sample_jointly([d.unit for d in (X, U, W) if d], needed(z), rng)
+    reach = row_max(np.abs(z_next))
+    tied, feedback = _find_feedback(embed(z, X.periodic), a[:, : U.dim if U else 0], rng)
+    free = tuple(axis for axis in range(a.shape[1]) if axis not in tied)
+    one_sided = bool(U and (U.upper > U.lower)[tied].any())
+    if U and tied:
+        reach[U.unit.margin(a[:, : U.dim]) > 1e-6] = np.inf  # the feedback asks too much there
+    if one_sided:
+        notes.append(
+            "The recorded input is a function of the state, so the data say nothing of other "
+            "inputs: the best guess and inner are for that feedback, and outer is all of X. "
+            "To learn more, record again with a random signal added to the input."
+        )
+    points = regressors(X, z, a[:, free])
+    probes = regressors(X, uniform, np.hstack([uniform[:, :0], *drawn])[:, free])
+    exits, usable = find_exits(points, reach), reach <= FAR
+    if glitches := int((~usable & ~exits).sum()):
+        notes.append(f"{glitches:,} lone pairs that land very far away were left out as outliers.")
+    if usable.sum() < _fewest(points):  # nearly all exit, so that no model is needed
+        usable, z_next = np.ones(len(z), bool), z + FAR
+    follows = (follows & np.roll(usable, 1))[usable]
+    increments = X.unit.wrap(z_next[usable] - z[usable])
+    fit = learn(points[usable], increments, probes, rng, None if X.periodic else follows)
+    model, rivals = fit.model, fit.rivals
+    if exits.any():
+        some = slice(None, None, -(-len(points) // 60_000))
+        votes = [(model, 3), (model, 1), (model, 5), *((rival, 3) for rival in rivals)]
+        model, *rivals = (Exits(each, points[some], exits[some], count) for each, count in votes)
+    best, cautious = Modelled(X, U, W, model, free, feedback), None
+    if coverage := find_coverage(points, probes):
+        pace = np.quantile(np.linalg.norm(increments, axis=1), 0.9) + 1e-12
+        stride = int(np.clip(min(coverage.radius, 0.05) / pace, 1, 32))
+        cautious = replace(best, coverage=coverage, stride=stride)
+        unseen = 1 - coverage(probes[:4000]).mean()
+        notes.append(
+            f"About {100 * unseen:.2g}% of the {'states and inputs' if U and free else 'states'} "
+            "have no data nearby. There the best guess extrapolates, and inner claims nothing."
+        )
+    facts = {"pairs": len(data), "model": fit.name, "held_out_error": float(fit.misses.mean())}
+    others = tuple(replace(best, model=rival) for rival in rivals)
+    return Evidence(best, facts, (*notes, *fit.notes), others, cautious, one_sided)
+
+
+def _fewest(points: Array) -> int:
+    return 5 * points.shape[1] + 10
+
+
+def _in_unit_coordinates(
+    data: Transitions, X: Domain, domains: list[Domain]
+) -> tuple[Array, Array, Array, Array]:
+    """z, z⁺, the actions, and which rows go on from the row before."""
+    z, a = X.to_unit(data.x), np.empty((len(data), 0))
+    if data.u is not None:
+        parts = np.split(data.u, [domains[0].dim], axis=1)
+        a = np.hstack([domain.to_unit(part) for domain, part in zip(domains, parts, strict=False)])
+    near = row_max(np.abs(z)) <= _NEAR
+    if near.sum() < (fewest := _fewest(regressors(X, z[:1], a[:1]))):
+        raise ValueError(
+            f"Only {near.sum():,} pairs lie in or near X, and a model needs at least {fewest}. "
+            "Record more, or check X's bounds and units."
+        )
+    follows = np.r_[False, (data.x[1:] == data.x_next[:-1]).all(axis=1) & near[:-1]]
+    return z[near], X.to_unit(data.x_next[near]), a[near], follows[near]
+
+
+def _find_feedback(
+    points: Array, u: Array, rng: np.random.Generator
+) -> tuple[list[int], Model | None]:
+    """The input axes that the state determines, and a model of them."""
+    if not u.size:
+        return [], None
+    some = rng.permutation(len(u))[:3000]
+    neighbour = some[KDTree(points[some]).query(points[some], 2)[1][:, 1]]
+    nearby, anywhere = (np.abs(u[some] - u[other]).mean(axis=0) for other in (neighbour, some[::-1]))
+    suspects = np.flatnonzero(nearby < 0.7 * anywhere + _TIED).tolist()
+    fits = {axis: learn(points, u[:, [axis]], points, rng) for axis in suspects}
+    tied = [axis for axis, fit in fits.items() if fit.misses.mean() < _TIED]
+    if len(tied) > 1:
+        return tied, learn(points, u[:, tied], points, rng).model
+    return tied, fits[tied[0]].model if tied else None

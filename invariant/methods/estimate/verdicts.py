@@ -1,0 +1,81 @@
+"""Which states surely stay in X, and which may, given every model that the data support."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from invariant.arrays import Array
+from invariant.domains import Domain
+from invariant.lookahead import Dynamics, Lookahead, Loop, close_loop, look_ahead
+from invariant.lookahead.pilot import MOST_STEPS
+from invariant.methods.estimate.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    evidence: Evidence
+    best: Lookahead
+    seed: int
+
+    @property
+    def domain(self) -> Domain:
+        return self.evidence.best.X
+
+    def surely(self, z: Array) -> Array:
+        inside = np.full(len(z), not self.why_none_is_sure())
+        if inside.any():
+            for each in (self.cautious, *self._rivals):
+                inside[inside] = each.holds(z[inside])
+        return inside
+
+    def longest(self, z: Array) -> Array:
+        """The longest lifetime of each state under any model, in the best one's legs."""
+        lifetimes = self._hopeful.lifetimes(z)
+        for rival in self._rivals:
+            rows = np.flatnonzero(lifetimes < np.inf)
+            lifetimes[rows] = np.maximum(lifetimes[rows], rival.lifetimes(z[rows]))
+        return lifetimes
+
+    def why_none_is_sure(self) -> str:
+        if not self.best.share:
+            return "Every state tried leaves X."
+        if not self.best.settled:
+            return f"Orbits were still leaving X, or drifting, after {MOST_STEPS:,} steps."
+        if not (self.cautious.share and self.cautious.settled):
+            return "The orbits that stay in X all pass where there are no data. Record some there."
+        if not all(rival.share and rival.settled for rival in self._rivals):
+            return "Models that fit the data about as well keep no state in X. Record more data."
+        return ""
+
+    @cached_property
+    def cautious(self) -> Lookahead:
+        if self.evidence.cautious is None:
+            return self.best
+        return look_ahead(self.cautious_loop, self._rng())
+
+    @cached_property
+    def cautious_loop(self) -> Loop:
+        return self._steered(self.evidence.cautious) if self.evidence.cautious else self.best.loop
+
+    @cached_property
+    def _hopeful(self) -> Lookahead:
+        if (dynamics := self.evidence.cautious) is None:
+            return self.best
+        return replace(self.best, loop=self._steered(replace(dynamics, hopeful=True)))
+
+    @cached_property
+    def _rivals(self) -> list[Lookahead]:
+        loops = (replace(self.best.loop, dynamics=rival) for rival in self.evidence.rivals)
+        return [look_ahead(loop, self._rng(), survivors=2000) for loop in loops]
+
+    def _steered(self, dynamics: Dynamics) -> Loop:
+        """Other dynamics, under a guide of their own."""
+        if self.best.loop.guide is None:
+            return replace(self.best.loop, dynamics=dynamics)
+        return close_loop(dynamics, self._rng())
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1])

@@ -1,0 +1,171 @@
+"""Piecewise polynomials, for systems that switch or saturate.
+
+Each piece grows from a small patch until it holds every sample that one polynomial explains. A
+gate, fitted by multinomial logistic regression, then learns where each piece applies.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import softmax
+
+from invariant.arrays import Array, in_blocks
+from invariant.models.base import Candidate, Model, Samples
+from invariant.models.linear import LeastSquares, Linear
+from invariant.models.local import fit_local
+from invariant.models.monomials import Monomials
+from invariant.storage import storable
+
+_MOST_PIECES = 20
+_MOST_TERMS = 130
+_MOST_GATE_WEIGHTS = 340
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Piecewise(Model):
+    pieces: tuple[Linear, ...]
+    gate: Linear  # the piece with the highest score applies
+
+    def __call__(self, points: Array) -> Array:
+        return in_blocks(self._predict, points, 32_768)
+
+    def _predict(self, points: Array) -> Array:
+        chosen = self.gate(points).argmax(axis=1)
+        result = np.empty((self.pieces[0].coefficients.shape[1], len(points)))
+        for number in np.flatnonzero(np.bincount(chosen)):
+            rows = np.flatnonzero(chosen == number)
+            result[:, rows] = self.pieces[number](points.T.take(rows, axis=1).T).T
+        return result.T
+
+
+def piecewise(train: Samples, tolerance: float) -> list[Candidate]:
+    """`tolerance` is the error up to which a piece explains a sample."""
+    train = train.thinned(25_000)
+    pieces, tolerances = _grow_pieces(train, tolerance)
+    if len(pieces) < 2:
+        return []
+    terms = Monomials.at_most(train.dim, _MOST_GATE_WEIGHTS / len(pieces), degree=6)
+    candidates, weights = [], np.zeros((0, len(pieces)))
+    for degree in sorted({min(2, terms.degree), terms.degree}):
+        gate = Monomials(train.dim, degree)
+        start = Linear(gate, np.pad(weights, ((0, gate.size - len(weights)), (0, 0))))
+        model = _gated(Piecewise(pieces, start), train, tolerance)
+        weights = model.gate.coefficients
+        candidates.append(Candidate(f"piecewise polynomial with {len(pieces)} pieces", model,
+                                    partial(_refit, model, tolerances)))
+    return candidates
+
+
+def _refit(start: Piecewise, tolerances: Array, samples: Samples,
+           rng: np.random.Generator) -> tuple[Model, list[Model]]:
+    """Rivals are fitted to each half of the samples."""
+    def fitted(some: Samples) -> Piecewise:
+        misses = np.array([some.misses(piece) for piece in start.pieces])
+        owner = misses.argmin(axis=0)
+        owner[misses.min(axis=0) > 2 * tolerances[owner]] = -1
+        pieces = tuple(_fit_piece(some[owner == k], tolerances[k]) if (owner == k).sum() > 2 * some.dim + 2 else piece
+                       for k, piece in enumerate(start.pieces))
+        return _gated(replace(start, pieces=pieces), some, tolerances[0])
+
+    samples = samples.thinned(40_000)
+    half = samples.coin_flips(rng)
+    return fitted(samples), [fitted(samples[half]), fitted(samples[~half])]
+
+
+def _grow_pieces(samples: Samples, finest: float) -> tuple[tuple[Linear, ...], Array]:
+    """Pieces, and the tolerance of each. Slivers with few samples get a coarser one."""
+    pieces: list[Linear] = []
+    tolerances: list[float] = []
+    patch = 2 * samples.dim + 3
+    for tolerance in finest * 4.0 ** np.arange(4):
+        untried, failures = np.ones(len(samples), bool), 0
+        while len(pieces) < _MOST_PIECES and failures < 3 and untried.sum() > patch:
+            members = _flattest_patch(samples, untried, patch)
+            untried[members] = False
+            piece, members = _grow(samples, members, tolerance)
+            if len(members) < max(2 * patch, len(samples) / 20):
+                failures += 1
+                continue
+            pieces.append(piece)
+            tolerances.append(tolerance)
+            rest = np.delete(np.arange(len(samples)), members)
+            samples, untried = samples[rest], untried[rest]
+    return tuple(pieces), np.array(tolerances)
+
+
+def _grow(samples: Samples, members: Array, tolerance: float) -> tuple[Linear, Array]:
+    while True:
+        piece = _fit_piece(samples[members], tolerance)
+        grown = np.flatnonzero(samples.misses(piece) < tolerance)
+        if len(grown) <= 1.005 * len(members):
+            return piece, grown
+        members = grown
+
+
+def _flattest_patch(samples: Samples, untried: Array, size: int) -> Array:
+    """The neighbours that a plane fits best: they are unlikely to straddle a switch."""
+    seeds = samples[untried].thinned(200).points
+    near = KDTree(samples.points, balanced_tree=False).query(seeds, size)[1]
+    planes = fit_local(samples, seeds, Monomials(samples.dim, 1), size).coefficients
+    offsets = samples.points[near] - seeds[:, None]
+    misses = planes[:, :1] + offsets @ planes[:, 1:] - samples.targets[near]
+    return near[np.abs(misses).max(axis=(1, 2)).argmin()]
+
+
+def _fit_piece(members: Samples, tolerance: float) -> Linear:
+    """The lowest degree that fits well, since that reaches furthest beyond the members."""
+    members = members.thinned(1500)
+    for size in (30, _MOST_TERMS):
+        top = Monomials.at_most(members.dim, min(size, len(members) / 1.8), degree=10)
+        fits = LeastSquares(top, members.points, members.targets, ridge=1e-9)
+        ladder = [Monomials(top.dim, degree) for degree in range(1, top.degree + 1)]
+        errors = np.array([np.sqrt(fits.squared_error(terms.size).sum() * len(members))
+                           / max(len(members) - terms.size, 1) for terms in ladder])
+        if errors.min() < tolerance / 30 or len(members) < 2 * size:
+            break
+    terms = ladder[np.argmax(errors <= max(tolerance / 30, 1.05 * errors.min()))]
+    return Linear(terms, fits.coefficients(terms.size))
+
+
+def _gated(model: Piecewise, samples: Samples, tolerance: float) -> Piecewise:
+    """Fit the gate by Newton's method. A sample counts as much as a wrong piece would cost."""
+    misses = np.column_stack([samples.misses(piece) for piece in model.pieces])
+    best, second = np.partition(misses, 1, axis=1).T[:2]
+    stakes = ((second - best) / (30 * tolerance + 5 * best)).clip(max=1) ** 2
+    wanted = np.eye(misses.shape[1])[misses.argmin(axis=1)]
+    values, weights = model.gate.terms.values(samples.points), model.gate.coefficients
+    ridge = 1e-7
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        chances = softmax((weights.T @ values.T), axis=0).T
+        surprise = -np.log(np.einsum("kp,kp->k", chances, wanted).clip(1e-300))
+        return float(stakes @ surprise + ridge / 2 * np.square(weights).sum()), chances
+
+    current, chances = loss(weights)
+    for _ in range(40):
+        errors = stakes[:, None] * (chances - wanted)
+        slope = (values.T @ errors + ridge * weights).T.ravel()
+        unsure = np.flatnonzero(stakes * (1 - chances.max(axis=1)) > 1e-5)
+        every = -(-len(unsure) // 4000) or 1
+        rows = unsure[::every]
+        rooted = values[rows] * np.sqrt(every * stakes[rows, None])
+        joint = (chances[rows, :, None] * rooted[:, None]).reshape(len(rows), len(slope))
+        curvature = ridge * np.eye(len(slope)) - joint.T @ joint
+        for k, part in enumerate(np.split(np.arange(len(slope)), len(model.pieces))):
+            curvature[np.ix_(part, part)] += joint[:, k * len(weights):(k + 1) * len(weights)].T @ rooted
+        move = np.linalg.solve(curvature, slope).reshape(-1, len(weights)).T
+        for length in 0.4 ** np.arange(12):
+            lower, chances = loss(weights - length * move)
+            if lower < current:
+                break
+        else:
+            break
+        weights, current, gain = weights - length * move, lower, current - lower
+        if gain < 2e-3 * current:
+            break
+    return replace(model, gate=Linear(model.gate.terms, weights))
