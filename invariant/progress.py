@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from tqdm import tqdm
 
 
@@ -15,3 +17,11 @@ def progress(task: str, total: int | None = None, unit: str = "states") -> tqdm:
         disable=None,
         leave=False,
     )
+
+
+def counting(task: str, total: int, unit: str) -> Iterator[int]:
+    """range(total), with a bar."""
+    with progress(task, total, unit) as bar:
+        for number in range(total):
+            yield number
+            bar.update()

@@ -114,7 +114,10 @@ def _within_the_data(dynamics: Modelled, nearest, inputs: Array) -> Array:
     assert dynamics.coverage is not None
     free = [axis for axis in dynamics.free if axis < inputs.shape[1]]
     first = len(dynamics.coverage.lower) - len(dynamics.free)
-    low, high = (end[first : first + len(free)].clip(-1, 1) for end in (dynamics.coverage.lower, dynamics.coverage.upper))
+    low, high = (
+        end[first : first + len(free)].clip(-1, 1)
+        for end in (dynamics.coverage.lower, dynamics.coverage.upper)
+    )
     inputs = inputs.copy()
     inputs[:, free] = low + (inputs[:, free] + 1) / 2 * (high - low)
     return np.unique(nearest(inputs), axis=0)

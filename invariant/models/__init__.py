@@ -5,4 +5,14 @@ from invariant.models.coverage import Coverage, find_coverage, needed
 from invariant.models.exits import FAR, Exits, find_exits
 from invariant.models.selection import learn
 
-__all__ = ["FAR", "Coverage", "Exits", "Fit", "Model", "find_coverage", "find_exits", "learn", "needed"]
+__all__ = [
+    "FAR",
+    "Coverage",
+    "Exits",
+    "Fit",
+    "Model",
+    "find_coverage",
+    "find_exits",
+    "learn",
+    "needed",
+]

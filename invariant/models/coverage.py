@@ -37,7 +37,9 @@ class Coverage:
             covered = row_max((self.normals @ points.T).T - self.offsets) <= 0
         if np.isfinite(self.radius):
             # With eps the search stops at a near point, which need not be the nearest.
-            gaps = self._tree.query(points[covered], eps=0.3, distance_upper_bound=1.3 * self.radius)[0]
+            gaps = self._tree.query(
+                points[covered], eps=0.3, distance_upper_bound=1.3 * self.radius
+            )[0]
             covered[covered] = gaps <= self.radius
         return covered
 
@@ -51,7 +53,10 @@ def find_coverage(points: Array, uniform: Array) -> Coverage | None:
     dim = points.shape[1]
     axes = np.vstack([np.eye(dim), np.linalg.eigh(np.atleast_2d(np.cov(points.T)))[1].T])
     normals = np.vstack([axes, -axes])
-    offsets = in_blocks(lambda rows: (normals @ rows.T).max(axis=1)[None], points, 65_536).max(axis=0) + 1e-9
+    offsets = (
+        in_blocks(lambda rows: (normals @ rows.T).max(axis=1)[None], points, 65_536).max(axis=0)
+        + 1e-9
+    )
     # A uniform sample would leave about 1 / K of the region beyond each edge.
     cut = (probes @ normals.T > offsets).mean(axis=0) > 12 / min(len(points), PROBES / 2)
     probes = probes[: PROBES if dim <= 4 else 2000]

@@ -40,7 +40,9 @@ class LeastSquares:
         # The ridge settles terms that the points cannot tell apart.
         upper = np.eye(terms.size, terms.size + targets.shape[1]) * ridge * np.sqrt(len(points))
         for rows in blocks(len(points), max(4 * terms.size, 4000)):
-            upper = np.linalg.qr(np.vstack([upper, np.c_[terms.values(points[rows]), targets[rows]]]), "r")
+            upper = np.linalg.qr(
+                np.vstack([upper, np.c_[terms.values(points[rows]), targets[rows]]]), "r"
+            )
         self.factor, self._right = upper[: terms.size, : terms.size], upper[:, terms.size :]
 
     def coefficients(self, size: int) -> Array:
@@ -59,8 +61,10 @@ def polynomials(train: Samples) -> Iterator[list[Candidate]]:
             some = train.thinned(max(8000, 12 * top.size))
             fits = LeastSquares(top, some.points, some.targets)
             degrees = [Monomials(train.dim, degree) for degree in range(done + 1, top.degree + 1)]
-            yield [_candidate(f"polynomial of degree {terms.degree}", fits, terms, top)
-                   for terms in degrees]
+            yield [
+                _candidate(f"polynomial of degree {terms.degree}", fits, terms, top)
+                for terms in degrees
+            ]
             done = top.degree
 
 
@@ -69,8 +73,11 @@ def splines(train: Samples) -> list[Candidate]:
     centers = farthest_points(some.thinned(4000).points, min(400, len(some) // 4))
     top = Splines(centers)
     fits = LeastSquares(top, some.points, some.targets, ridge=1e-6)
-    return [_candidate(f"thin-plate spline with {count} centres", fits, Splines(centers[:count]), top)
-            for count in (25, 50, 100, 200, 400) if count <= len(centers)]
+    return [
+        _candidate(f"thin-plate spline with {count} centres", fits, Splines(centers[:count]), top)
+        for count in (25, 50, 100, 200, 400)
+        if count <= len(centers)
+    ]
 
 
 def _candidate(name: str, fits: LeastSquares, terms: Terms, top: Terms) -> Candidate:
@@ -80,16 +87,21 @@ def _candidate(name: str, fits: LeastSquares, terms: Terms, top: Terms) -> Candi
             richer = Monomials(terms.dim, terms.degree + 1)
     else:
         richer = top
-    return Candidate(name, Linear(terms, fits.coefficients(terms.size)), partial(_refit, terms, richer))
+    return Candidate(
+        name, Linear(terms, fits.coefficients(terms.size)), partial(_refit, terms, richer)
+    )
 
 
-def _refit(terms: Terms, richer: Terms, samples: Samples,
-           rng: np.random.Generator) -> tuple[Model, list[Model]]:
+def _refit(
+    terms: Terms, richer: Terms, samples: Samples, rng: np.random.Generator
+) -> tuple[Model, list[Model]]:
     """Rivals stand either side of the fit: by resampled residuals, and by a richer or poorer fit."""
     if richer.size > min(len(samples) / 2, _MOST_TERMS):
         richer = terms
     samples = samples.thinned(max(int(2e10 / richer.size**2), 20 * richer.size))
-    fits = LeastSquares(richer, samples.points, samples.targets, 1e-11 if isinstance(terms, Monomials) else 1e-6)
+    fits = LeastSquares(
+        richer, samples.points, samples.targets, 1e-11 if isinstance(terms, Monomials) else 1e-6
+    )
     dense = fits.coefficients(terms.size)
     inverse = np.linalg.inv(fits.factor[: terms.size, : terms.size])
     residuals = samples.targets - Linear(terms, dense)(samples.points)
@@ -100,8 +112,10 @@ def _refit(terms: Terms, richer: Terms, samples: Samples,
     rivals: list[Model] = []
     for _ in range(2):
         flipped = residuals * np.where(samples.coin_flips(rng), 1, -1)[:, None]
-        pull = sum(terms.values(samples.points[rows]).T @ flipped[rows]
-                   for rows in blocks(len(samples), terms.block))
+        pull = sum(
+            terms.values(samples.points[rows]).T @ flipped[rows]
+            for rows in blocks(len(samples), terms.block)
+        )
         shift = _DOUBT * inverse @ (inverse.T @ pull)
         rivals += [Linear(terms, dense + shift), Linear(terms, dense - shift)]
     other = np.zeros((richer.size, dense.shape[1]))

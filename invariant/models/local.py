@@ -40,9 +40,15 @@ def local_quadratics(train: Samples, near: Array) -> list[Candidate]:
     if train.dim > 6:
         return []
     anchors = train.points[np.unique(KDTree(train.points).query(near)[1])]
-    return [Candidate(f"local quadratics on {count} neighbours", fit_local(train, anchors, terms, count),
-                      partial(_refit, terms, count))
-            for count in (2 * terms.size + 2, 6 * terms.size) if count <= len(train) / 4]
+    return [
+        Candidate(
+            f"local quadratics on {count} neighbours",
+            fit_local(train, anchors, terms, count),
+            partial(_refit, terms, count),
+        )
+        for count in (2 * terms.size + 2, 6 * terms.size)
+        if count <= len(train) / 4
+    ]
 
 
 def fit_local(samples: Samples, anchors: Array, terms: Monomials, count: int) -> Local:
@@ -60,8 +66,9 @@ def fit_local(samples: Samples, anchors: Array, terms: Monomials, count: int) ->
     return Local(anchors, terms, coefficients)
 
 
-def _refit(terms: Monomials, count: int, samples: Samples,
-           rng: np.random.Generator) -> tuple[Model, list[Model]]:
+def _refit(
+    terms: Monomials, count: int, samples: Samples, rng: np.random.Generator
+) -> tuple[Model, list[Model]]:
     """Rivals are fitted to each half of the samples, and mirrored in the fit."""
     samples = samples.thinned(100_000)
     model = fit_local(samples, samples.thinned(30_000).points, terms, count)

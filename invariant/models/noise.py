@@ -19,7 +19,9 @@ def find_outliers(samples: Samples) -> Array:
     terms = Monomials.at_most(samples.dim, min(len(samples) / 10, 70), degree=7)
     some = kept = samples.thinned(8000)
     for _ in range(4):
-        model = Linear(terms, LeastSquares(terms, kept.points, kept.targets).coefficients(terms.size))
+        model = Linear(
+            terms, LeastSquares(terms, kept.points, kept.targets).coefficients(terms.size)
+        )
         misses = some.misses(model)
         kept = some[misses <= 5 * np.median(misses)]
         if len(kept) == len(some) or np.median(misses) < 1e-12:
@@ -30,7 +32,9 @@ def find_outliers(samples: Samples) -> Array:
     suspects = np.flatnonzero(size > 9)  # six standard deviations
     outliers = np.zeros(len(samples), bool)
     if suspects.size and len(samples) > 50:
-        near = KDTree(samples.points, balanced_tree=False).query(samples.points[suspects], 21, eps=0.5)[1][:, 1:]
+        near = KDTree(samples.points, balanced_tree=False).query(
+            samples.points[suspects], 21, eps=0.5
+        )[1][:, 1:]
         unlike = np.abs((residuals[near] - residuals[suspects, None]) / usual).max(axis=2)
         alone = np.sort(unlike, axis=1)[:, 1] > 0.3 * size[suspects]
         outliers[suspects] = alone & (size[suspects] > 6 * np.median(size[near], axis=1))
@@ -51,7 +55,10 @@ def sensor_noise(model: Model, samples: Samples, follows: Array) -> Array:
     rows = rows[:: -(-len(rows) // 200_000)]
     points, errors = samples.points[rows], residuals[rows]
     nudges = 1e-4 * np.eye(dim, samples.dim)
-    slopes = np.eye(dim) + np.stack([model(points + h) - model(points - h) for h in nudges], axis=2) / 2e-4
+    slopes = (
+        np.eye(dim)
+        + np.stack([model(points + h) - model(points - h) for h in nudges], axis=2) / 2e-4
+    )
     if follows.mean() > 0.3:
         # One reading's noise enters a residual as it is, and the next one through −slope.
         echo = np.einsum("kab,ka,kb->b", slopes, errors, residuals[rows - 1])
@@ -60,13 +67,17 @@ def sensor_noise(model: Model, samples: Samples, follows: Array) -> Array:
     spread = errors.var(axis=0).clip(1e-30)
     variance = nnls(np.eye(dim) + np.square(slopes).mean(axis=0), spread)[0]
     both = (slopes * variance) @ slopes.transpose(0, 2, 1) + np.diag(variance + 1e-3 * spread)
-    cost = np.linalg.slogdet(both)[1] + (errors * np.linalg.solve(both, errors[..., None])[..., 0]).sum(axis=1)
+    cost = np.linalg.slogdet(both)[1] + (
+        errors * np.linalg.solve(both, errors[..., None])[..., 0]
+    ).sum(axis=1)
     gain = np.log(spread).sum() + np.square(errors / np.sqrt(spread)).sum(axis=1) - cost
     evidence = gain.sum() / (np.sqrt(len(gain)) * gain.std() + 4)
     # Where the likelihood cannot tell, a crisp edge to the recorded states shows that x is exact.
     ends = np.sort(points[:, :dim], axis=0)
     rank = min(10, len(ends) - 1)
-    crisp = (np.maximum(ends[rank] - ends[0], ends[-1] - ends[-1 - rank]) < 0.3 * np.sqrt(variance)).any()
+    crisp = (
+        np.maximum(ends[rank] - ends[0], ends[-1] - ends[-1 - rank]) < 0.3 * np.sqrt(variance)
+    ).any()
     return variance * (evidence > (3 if crisp else -3))
 
 

@@ -56,20 +56,31 @@ def piecewise(train: Samples, tolerance: float) -> list[Candidate]:
         start = Linear(gate, np.pad(weights, ((0, gate.size - len(weights)), (0, 0))))
         model = _gated(Piecewise(pieces, start), train, tolerance)
         weights = model.gate.coefficients
-        candidates.append(Candidate(f"piecewise polynomial with {len(pieces)} pieces", model,
-                                    partial(_refit, model, tolerances)))
+        candidates.append(
+            Candidate(
+                f"piecewise polynomial with {len(pieces)} pieces",
+                model,
+                partial(_refit, model, tolerances),
+            )
+        )
     return candidates
 
 
-def _refit(start: Piecewise, tolerances: Array, samples: Samples,
-           rng: np.random.Generator) -> tuple[Model, list[Model]]:
+def _refit(
+    start: Piecewise, tolerances: Array, samples: Samples, rng: np.random.Generator
+) -> tuple[Model, list[Model]]:
     """Rivals are fitted to each half of the samples."""
+
     def fitted(some: Samples) -> Piecewise:
         misses = np.array([some.misses(piece) for piece in start.pieces])
         owner = misses.argmin(axis=0)
         owner[misses.min(axis=0) > 2 * tolerances[owner]] = -1
-        pieces = tuple(_fit_piece(some[owner == k], tolerances[k]) if (owner == k).sum() > 2 * some.dim + 2 else piece
-                       for k, piece in enumerate(start.pieces))
+        pieces = tuple(
+            _fit_piece(some[owner == k], tolerances[k])
+            if (owner == k).sum() > 2 * some.dim + 2
+            else piece
+            for k, piece in enumerate(start.pieces)
+        )
         return _gated(replace(start, pieces=pieces), some, tolerances[0])
 
     samples = samples.thinned(40_000)
@@ -124,8 +135,13 @@ def _fit_piece(members: Samples, tolerance: float) -> Linear:
         top = Monomials.at_most(members.dim, min(size, len(members) / 1.8), degree=10)
         fits = LeastSquares(top, members.points, members.targets, ridge=1e-9)
         ladder = [Monomials(top.dim, degree) for degree in range(1, top.degree + 1)]
-        errors = np.array([np.sqrt(fits.squared_error(terms.size).sum() * len(members))
-                           / max(len(members) - terms.size, 1) for terms in ladder])
+        errors = np.array(
+            [
+                np.sqrt(fits.squared_error(terms.size).sum() * len(members))
+                / max(len(members) - terms.size, 1)
+                for terms in ladder
+            ]
+        )
         if errors.min() < tolerance / 30 or len(members) < 2 * size:
             break
     terms = ladder[np.argmax(errors <= max(tolerance / 30, 1.05 * errors.min()))]
@@ -157,7 +173,9 @@ def _gated(model: Piecewise, samples: Samples, tolerance: float) -> Piecewise:
         joint = (chances[rows, :, None] * rooted[:, None]).reshape(len(rows), len(slope))
         curvature = ridge * np.eye(len(slope)) - joint.T @ joint
         for k, part in enumerate(np.split(np.arange(len(slope)), len(model.pieces))):
-            curvature[np.ix_(part, part)] += joint[:, k * len(weights):(k + 1) * len(weights)].T @ rooted
+            curvature[np.ix_(part, part)] += (
+                joint[:, k * len(weights) : (k + 1) * len(weights)].T @ rooted
+            )
         move = np.linalg.solve(curvature, slope).reshape(-1, len(weights)).T
         for length in 0.4 ** np.arange(12):
             lower, chances = loss(weights - length * move)

@@ -15,16 +15,27 @@ _BLOCKS = 100
 _EXACT = 1e-6  # an error this small, as a share of a typical target, leaves nothing to gain
 
 
-def learn(points: Array, targets: Array, probes: Array, rng: np.random.Generator, follows: Array | None = None) -> Fit:
+def learn(
+    points: Array,
+    targets: Array,
+    probes: Array,
+    rng: np.random.Generator,
+    follows: Array | None = None,
+    exact: bool = False,
+) -> Fit:
     """Fit targets to points, whose rows are in the order recorded.
 
     The model will be used at points like the `probes`. Where the targets are the increments of the points' first axes, pass `follows`, which marks the
-    rows that go on from the previous row. Then noise on those axes is allowed for.
+    rows that go on from the previous row. Then noise on those axes is allowed for. `exact` targets hold no outliers.
     """
-    samples = Samples(points, targets, np.arange(len(points)) * min(_BLOCKS, len(points)) // len(points))
+    samples = Samples(
+        points, targets, np.arange(len(points)) * min(_BLOCKS, len(points)) // len(points)
+    )
     notes = []
-    if (outliers := find_outliers(samples)).any():
-        notes.append(f"{outliers.sum():,} pairs were far from all their neighbours, and were left out as outliers.")
+    if not exact and (outliers := find_outliers(samples)).any():
+        notes.append(
+            f"{outliers.sum():,} pairs were far from all their neighbours, and were left out as outliers."
+        )
         samples = samples[~outliers]
         follows = None if follows is None else (follows & ~np.roll(outliers, 1))[~outliers]
     negligible = max(_EXACT * np.linalg.norm(samples.targets, axis=1).mean(), 1e-13)
@@ -49,7 +60,10 @@ def _shifted(model: Model, shift: Array) -> Model:
 
 
 def _differ(model: Model, rival: Model, points: Array) -> bool:
-    return bool(np.abs(model(points) - rival(points)).mean() > 100 * _EXACT * np.abs(model(points)).mean() + 1e-12)
+    return bool(
+        np.abs(model(points) - rival(points)).mean()
+        > 100 * _EXACT * np.abs(model(points)).mean() + 1e-12
+    )
 
 
 def _choose(samples: Samples, negligible: float) -> tuple[Candidate, Array]:

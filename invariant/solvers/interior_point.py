@@ -20,7 +20,6 @@ from invariant.solvers.program import LinearProgram, SolverError
 _MOST_ITERATIONS = 150
 _ENDGAME = 1e-5  # the relative gap below which work is in double precision
 _CORRECTORS = 3
-O = dict(drop=1, first=4, floor=0.1, reach=0.02, sing=0.2)
 _TO_BOUNDARY = 0.95  # a well-centred iterate takes new rows in its stride
 
 
@@ -75,14 +74,14 @@ class _Iterate:
         self.primal, self.dual, self.live = np.empty((3, 2, 0))
         self._store = np.empty((len(program.limits), self.size))  # only touched pages take memory
         self._dropped = np.zeros(len(program.limits), bool)
-        # With no cost, the rows only balance each other, and a sample of them may not. So all stay.
-        self._dropped[:] = not program.cost.any() and not O["drop"]
-        first = program.spread_rows(O["first"] * self.size + 500)
+        # With no cost the rows only balance each other, and x is large next to the limits.
+        self._costless = not program.cost.any()
+        first = program.spread_rows(4 * self.size + 500)
         prices = program.weights[first][program.soft[first]]
         force = 30 * np.linalg.norm(self.cost) + (
             np.median(prices) * len(prices) if prices.size else 0
         )
-        reach = O["reach"] * np.abs(program.limits[first]).max() or 1.0
+        reach = (0.02 if self._costless else 0.3) * np.abs(program.limits[first]).max() or 1.0
         self._add(first, program.limits[first], (force or 1) * reach / len(first), reach)
 
     @property
@@ -175,12 +174,14 @@ class _Iterate:
 
         products = self.primal * self.dual
         move = newton(-products)
+        lag, size = np.linalg.norm(imbalance), 1 + np.linalg.norm(self.x)
         error = np.linalg.norm(imbalance - move.dual[0] @ self.A)
-        if single and error > max(O["sing"] * np.linalg.norm(imbalance), 0.01 * self.gap / (1 + np.linalg.norm(self.x))):
-            self._single_will_do = False  # the gap would close before the duals balance
+        if single and error > max(0.2 * lag, 0.01 * self.gap / size):
+            self._single_will_do = False
             return self.step(unmet, imbalance, single=False)
         target = self.mu * (products_after(move).sum() / products.sum()) ** 3
-        target = max(target, min(self.mu, O["floor"] * np.linalg.norm(imbalance) * np.linalg.norm(self.x) / self.live.sum()))
+        if self._costless:  # a gap that closes before the duals balance jams the method
+            target = max(target, self.mu * min(1, 0.1 * lag * size / self.gap))
         change = target - products - move.primal * move.dual
         move = newton(change)
         for _ in range(_CORRECTORS):  # Gondzio's, which lengthen the step

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,13 +15,12 @@ from invariant.methods.estimate.separation import Pool, Separator, separate
 from invariant.methods.estimate.verdicts import Verdicts
 from invariant.sets import ClosedForm
 
-_INSIDE = 60_000  # a pool is drawn until so many of its states lie in the set
+_INSIDE = 120_000  # a pool is drawn until so many of its states lie in the set
 _MOST_STATES = 600_000
 _MOST_STEPS = 100_000_000  # that labelling a pool may take
 _FEWEST = 200  # states inside, below which a formula would be a guess
 _MOST_LEAK = 0.003
 _MOST_WRONG = 3e-4  # of the set's volume: excess for inner, and missed for outer
-_PRICE = 400  # below that, one such error is worth this many of the other kind
 
 
 def fit_outer(verdicts: Verdicts, rng: np.random.Generator) -> ClosedForm:
@@ -44,9 +44,9 @@ def fit_outer(verdicts: Verdicts, rng: np.random.Generator) -> ClosedForm:
     g = separate(X, _pool(z, ~inside, inside.sum()), outside, None, rng)
     z = _states(verdicts, rng)
     inside = ~outside(z)
-    pool = _pool(z, ~inside, inside.sum())
-    level = _level(g(pool.allowed), g(pool.forbidden), pool)
-    return _closed_form(X, "outer", g, level, -1, z)
+    return _closed_form(
+        X, "outer", g, next(_levels(g, _pool(z, ~inside, inside.sum()), 300)), -1, z
+    )
 
 
 def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) -> ClosedForm:
@@ -60,22 +60,22 @@ def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) ->
         return _constant(X, "inner", True)
     if inside.sum() < _FEWEST:
         return _constant(X, "inner", False, "Too few of the states tried surely stay in X.")
-    g = separate(X, _pool(z, inside, inside.sum()), verdicts.surely, futures.likeliest, rng)
+    pool = _pool(z, inside, inside.sum())
+    # An invariant set must hold the places where orbits gather, however small they are.
+    starts = pool.allowed[: len(pool.allowed) // 50 + 1]
+    gathered = np.vstack([states for _, _, states in futures.loop.follow(starts, 16)])
+    pool = replace(pool, allowed=rng.permutation(np.vstack([pool.allowed, gathered])))
+    g = separate(X, pool, verdicts.surely, futures.likeliest, rng)
     z = _states(verdicts, rng)
     inside = verdicts.surely(z)
     pool = _pool(z, inside, inside.sum())
-    values = g(pool.allowed)
-    level = _level(values, g(pool.forbidden), pool)
-    # The rows made the zero level invariant. Others are, too, only if a trial shows it.
-    values, ahead = values[:20_000], futures.least_risk(pool.allowed[:20_000], g)
-    import os
-    if os.environ.get("V"): print([(round(l,1), round(100*(values>l).mean(),2), round(100*(ahead[values<=l]>l).mean(),2), int((g(pool.forbidden[:100000])<l).sum())) for l in (level,-3,-1,0,1,3)])
-    claimed = np.sort(values[values <= level])
-    for lower in claimed[(len(claimed) * (1 - np.r_[0, np.geomspace(1e-3, 0.9, 40)])).astype(int) - 1] if len(claimed) >= _FEWEST else ():
-        leak = float((ahead[values <= lower] > lower).mean())
-        if leak <= _MOST_LEAK:
-            found = _closed_form(X, "inner", g, lower, 1, z)
-            return replace(found, facts={**found.facts, "share_that_leaves_in_one_step": leak})
+    # The rows made the zero level invariant. Any level is taken only if a trial shows that it is.
+    before, after = g(pool.allowed), futures.least_risk(pool.allowed, g)
+    for level in _levels(g, pool, 100):
+        leaks = after[before <= level] > level
+        if len(leaks) >= _FEWEST and leaks.mean() <= _MOST_LEAK:
+            found = _closed_form(X, "inner", g, level, 1, z)
+            return replace(found, facts={**found.facts, "share_that_leaves": float(leaks.mean())})
     return _constant(X, "inner", False, "No formula was found that is itself invariant.")
 
 
@@ -91,17 +91,25 @@ def _pool(z: Array, allowed: Array, size: int) -> Pool:
     return Pool(some, z[~allowed], size, allowed.sum() / max(len(some), 1))
 
 
-def _level(allowed: Array, forbidden: Array, pool: Pool) -> float:
-    """The level of least cost on fresh states, less a margin for those that were not drawn."""
-    allowed, levels = np.sort(allowed), np.sort(np.r_[forbidden, np.inf])
-    levels = levels[: 1 + int(_MOST_WRONG * pool.size)]
-    claimed = np.searchsorted(allowed, levels)
-    best = claimed[np.argmax(pool.weight * claimed - _PRICE * np.arange(len(levels)))]
-    last = best - 1 - int(_PRICE / 4 / pool.weight)
-    return float(allowed[last]) if last >= 0 else float(min(levels[0], allowed.min(initial=1)) - 1)
+def _levels(g: Separator, pool: Pool, price: float) -> Iterator[float]:
+    """Levels with few wrong states in a fresh pool, best first, if each costs `price` lost ones."""
+    allowed, forbidden = np.sort(g(pool.allowed)), np.sort(np.r_[g(pool.forbidden), np.inf])
+    # Each level keeps clear of a forbidden state, since others like it were not drawn.
+    ceilings = forbidden[: 1 + int(_MOST_WRONG * pool.size)]
+    claimed = np.searchsorted(allowed, ceilings) - int(30 / pool.weight) - 1
+    worth = pool.weight * claimed - price * np.arange(len(claimed))
+    retreats = (claimed[0] * (1 - np.geomspace(1e-3, 0.9, 30))).astype(int)
+    for last in (*claimed[np.argsort(-worth)], *retreats):
+        yield (
+            float(allowed[last])
+            if last >= 0
+            else float(min(ceilings[0], allowed.min(initial=1)) - 1)
+        )
 
 
-def _closed_form(X: Domain, name: str, g: Separator, level: float, sign: int, z: Array) -> ClosedForm:
+def _closed_form(
+    X: Domain, name: str, g: Separator, level: float, sign: int, z: Array
+) -> ClosedForm:
     """Scaled so that near its edge v is about a distance, in half-widths of X."""
     edge = z[np.argsort(np.abs(g(z[:10_000]) - level))[:100]]
     slope = np.median(np.linalg.norm(g.features.gradient(edge, g.coefficients), axis=1))

@@ -25,7 +25,8 @@ _TIED = 0.02  # an input that the state predicts to this share of its half-range
 @storable
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """
+    """Dynamics to look ahead through, with facts and notes for the summary.
+
     Attributes:
         best: The likeliest dynamics.
         rivals: Others that the data support about as well.
@@ -42,9 +43,17 @@ class Evidence:
 
 
 def weigh(
-    data: Transitions, X: Domain, U: Domain | None, W: Domain | None, rng: np.random.Generator
+    data: Transitions,
+    X: Domain,
+    U: Domain | None,
+    W: Domain | None,
+    rng: np.random.Generator,
+    even: bool = False,
 ) -> Evidence:
-    """Learn from transitions whose u holds the input and then the disturbance."""
+    """Learn from transitions whose u holds the input and then the disturbance.
+
+    Pass `even` for exact calls of a map that were spread over all the domains.
+    """
     z, z_next, a, follows = _in_unit_coordinates(data, X, [domain for domain in (U, W) if domain])
     notes = list(data.notes)
     uniform, *drawn = sample_jointly([d.unit for d in (X, U, W) if d], needed(z), rng)
@@ -65,18 +74,20 @@ def weigh(
     exits, usable = find_exits(points, reach), reach <= FAR
     if glitches := int((~usable & ~exits).sum()):
         notes.append(f"{glitches:,} lone pairs that land very far away were left out as outliers.")
-    if usable.sum() < _fewest(points):  # nearly all exit, so that no model is needed
+    if usable.sum() < fewest_pairs(points.shape[1]):  # nearly all exit, so that no model is needed
         usable, z_next = np.ones(len(z), bool), z + FAR
     follows = (follows & np.roll(usable, 1))[usable]
     increments = X.unit.wrap(z_next[usable] - z[usable])
-    fit = learn(points[usable], increments, probes, rng, None if X.periodic else follows)
+    fit = learn(
+        points[usable], increments, probes, rng, None if X.periodic or even else follows, exact=even
+    )
     model, rivals = fit.model, fit.rivals
     if exits.any():
         some = slice(None, None, -(-len(points) // 60_000))
         votes = [(model, 3), (model, 1), (model, 5), *((rival, 3) for rival in rivals)]
         model, *rivals = (Exits(each, points[some], exits[some], count) for each, count in votes)
     best, cautious = Modelled(X, U, W, model, free, feedback), None
-    if coverage := find_coverage(points, probes):
+    if not even and (coverage := find_coverage(points, probes)):
         pace = np.quantile(np.linalg.norm(increments, axis=1), 0.9) + 1e-12
         stride = int(np.clip(min(coverage.radius, 0.05) / pace, 1, 32))
         cautious = replace(best, coverage=coverage, stride=stride)
@@ -90,8 +101,8 @@ def weigh(
     return Evidence(best, facts, (*notes, *fit.notes), others, cautious, one_sided)
 
 
-def _fewest(points: Array) -> int:
-    return 5 * points.shape[1] + 10
+def fewest_pairs(regressors: int) -> int:
+    return 5 * regressors + 10
 
 
 def _in_unit_coordinates(
@@ -103,7 +114,7 @@ def _in_unit_coordinates(
         parts = np.split(data.u, [domains[0].dim], axis=1)
         a = np.hstack([domain.to_unit(part) for domain, part in zip(domains, parts, strict=False)])
     near = row_max(np.abs(z)) <= _NEAR
-    if near.sum() < (fewest := _fewest(regressors(X, z[:1], a[:1]))):
+    if near.sum() < (fewest := fewest_pairs(X.dim + len(X.periodic) + a.shape[1])):
         raise ValueError(
             f"Only {near.sum():,} pairs lie in or near X, and a model needs at least {fewest}. "
             "Record more, or check X's bounds and units."
@@ -120,7 +131,9 @@ def _find_feedback(
         return [], None
     some = rng.permutation(len(u))[:3000]
     neighbour = some[KDTree(points[some]).query(points[some], 2)[1][:, 1]]
-    nearby, anywhere = (np.abs(u[some] - u[other]).mean(axis=0) for other in (neighbour, some[::-1]))
+    nearby, anywhere = (
+        np.abs(u[some] - u[other]).mean(axis=0) for other in (neighbour, some[::-1])
+    )
     suspects = np.flatnonzero(nearby < 0.7 * anywhere + _TIED).tolist()
     fits = {axis: learn(points, u[:, [axis]], points, rng) for axis in suspects}
     tied = [axis for axis, fit in fits.items() if fit.misses.mean() < _TIED]

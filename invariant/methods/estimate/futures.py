@@ -29,14 +29,18 @@ class Futures:
 
     def likeliest(self, z: Array, v: Function) -> Array:
         """The worst successor, for v, under the best of the guide's inputs."""
-        risks, ends = self._risks(z, np.broadcast_to(self._inputs, (len(z), *self._inputs.shape)), v)
+        risks, ends = self._risks(
+            z, np.broadcast_to(self._inputs, (len(z), *self._inputs.shape)), v
+        )
         return ends[np.arange(len(z)), risks.argmin(axis=1)]
 
     def least_risk(self, z: Array, v: Function) -> Array:
         """v at that successor, or a huge number if it is outside X or the data."""
 
         def least(z: Array) -> Array:
-            return self._risks(z, np.broadcast_to(self._inputs, (len(z), *self._inputs.shape)), v)[0].min(axis=1)
+            return self._risks(z, np.broadcast_to(self._inputs, (len(z), *self._inputs.shape)), v)[
+                0
+            ].min(axis=1)
 
         return in_blocks(least, z, 50_000 // len(self._inputs))
 
@@ -71,7 +75,9 @@ class Futures:
             some = rows[part]
             u, safe = self._search(z[some], None if wanted is None else U.to_unit(wanted[some]), v)
             if not safe.all():
-                u[~safe] = guide.play(self.loop.dynamics, z[some[~safe]], self.loop.steps)[0][:, : U.dim]
+                u[~safe] = guide.play(self.loop.dynamics, z[some[~safe]], self.loop.steps)[0][
+                    :, : U.dim
+                ]
             result[some] = U.nearest(U.from_unit(self.loop.dynamics.applied(z[some], u)))
         return result
 

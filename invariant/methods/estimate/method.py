@@ -64,7 +64,9 @@ def estimate(
     return Estimate(X, names, evidence, lookahead, int(rng.integers(2**32)))
 
 
-def _from_data(data: Transitions, X: Domain, U: Domain | None, rng: np.random.Generator) -> Evidence:
+def _from_data(
+    data: Transitions, X: Domain, U: Domain | None, rng: np.random.Generator
+) -> Evidence:
     data.check(X, U)
     if U is not None or data.u is None:
         return weigh(data, X, U, None, rng)

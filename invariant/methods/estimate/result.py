@@ -70,7 +70,9 @@ class Estimate(StateSet):
 
         def share() -> float:
             evidence, z = self._evidence, self.domain.unit.sample(20_000, self._rng(4))
-            if self._lookahead.settled and not (evidence.rivals or evidence.cautious or evidence.one_sided):
+            if self._lookahead.settled and not (
+                evidence.rivals or evidence.cautious or evidence.one_sided
+            ):
                 return 0.0
             possible = evidence.one_sided or self._verdicts.longest(z) == np.inf
             return float((possible & ~self._verdicts.surely(z)).mean())

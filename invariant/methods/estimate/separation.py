@@ -7,7 +7,6 @@ rows that the latest g breaks.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,20 +16,19 @@ import numpy as np
 from invariant.arrays import Array
 from invariant.bases import Features, Splines, embed, farthest_points, on_circles
 from invariant.domains import Domain
-from invariant.solvers import LinearProgram, solve
+from invariant.progress import counting
+from invariant.solvers import LinearProgram, SolverError, solve
 
-P = dict(price=100, l1=5e-8, rows=6, rho=0.2, inv=0.1, tol=1e-2, top=0, frows=15, jw=0.1, rep=4)
-P.update(eval(os.environ.get("P", "{}")))
-_PRICE = P["price"]  # of a forbidden state, against 1 for an allowed one
-_SIDE_PRICE = P["inv"] * _PRICE  # of a leak, or of a forbidden state that was sought out
-_ROUGHNESS = P["l1"]  # the price of a coefficient's size, which keeps g from growing without end
-_DECAY = P["rho"]
+_PRICE = 150  # of a forbidden state, against 1 for an allowed one
+_SIDE_PRICE = 15  # of a leak, or of a forbidden state that was sought out
+_DECAY = 0.2  # ρ
 _GROWTH = (0.15, 0.4, 0.7, 1)  # each round's share of the most centres
-_REPAIRS = P["rep"]
+_REPAIRS = 3
 _FINE = 0.002  # of the set's volume: with no more lost, further centres are not worth their time
 
 Function = Callable[[Array], Array]
 Successor = Callable[[Array, Function], Array]
+_Rows = tuple[Array, float, Array | float]  # with their limit and their prices
 
 
 @dataclass(frozen=True)
@@ -77,37 +75,45 @@ def separate(
     g = Separator(nowhere, X.periodic, np.zeros(1 + nowhere.shape[1]))
     low, high = -np.ones(len(allowed)), np.ones(len(forbidden))
     spots, moves = np.vstack([allowed[:500], forbidden[:500]]), np.empty((2, 0, X.dim))
-    barred, sought = np.empty(0, int), allowed[:0]
+    barred, sought, leak = np.empty(0, int), allowed[:0], 0.0
+    most = 450 if X.dim <= 3 or successor else 600
+    # A price on the coefficients' size keeps g from growing without end between the two classes.
+    roughness = pool.size * (5e-8 if X.dim <= 2 else 1e-8)
     growth, repairs = list(_GROWTH), 0
-    while True:
-        import time; t0=time.time()
+    for _ in counting("Fitting a formula", len(_GROWTH) + _REPAIRS, "rounds"):
         if growth:
-            g = g.grown(rng.permutation(spots), int(growth.pop(0) * (P["top"] or 450)))
-            count = len(g.centers) + 200
-            kept, chance = _draw(low + 1, P["rows"] * count, rng)
-            barred = np.union1d(barred[high[barred] < 1.5], _draw(-high, P["frows"] * count, rng)[0])
+            g = g.grown(rng.permutation(spots), int(growth.pop(0) * most))
+            size = len(g.centers) + 200
+            kept, chance = _draw(low + 1, 8 * size, rng)
+            barred = np.union1d(barred[high[barred] < 1.5], _draw(-high, 15 * size, rng)[0])
         else:
             repairs += 1
-        prices = np.repeat([_PRICE, _SIDE_PRICE], [len(barred), len(sought)])
-        outside = np.vstack([forbidden[barred], sought])
-        g = _solve(g, (allowed[kept], pool.weight / chance), (outside, prices), moves, pool.size)
-        t1=time.time()
+        phi = g.features
+        rows: list[_Rows] = [
+            (phi(allowed[kept]), -1, pool.weight / chance),
+            (-phi(forbidden[barred]), -1, _PRICE),
+            (-phi(sought), -1, _SIDE_PRICE),
+            (phi(moves[1]) - _DECAY * phi(moves[0]), 0, _SIDE_PRICE * 1.5**repairs),
+        ]
+        g = _improved(g, rows, roughness)
         low, high = g(allowed), g(forbidden)
+        if successor and len(growth) < 3 and low.min() > -0.5:
+            break  # nothing is claimed, and more rows cannot change that
         if pool.weight * (low > 0).sum() < _FINE * pool.size:
             growth = []
-        spots = np.vstack([allowed[low > -1][:3000], forbidden[high < 1][:300]])
+        spots = np.vstack([allowed[low > -1][:3000], forbidden[high < 1.01][:300]])
         overlooked = np.setdiff1d(np.flatnonzero(high < 0.9), barred)
         barred = np.union1d(barred, _worst(overlooked, high[overlooked], 2000, rng))
-        wrong = np.count_nonzero(high[overlooked] < 0)
-        if len(growth) < 2:
-            found = _near_misses(X, forbidden[np.argsort(high)[:2000]], g, is_allowed, rng)
-            sought = np.vstack([sought, found])
-        leak = 0.0
         if successor:
             moves, leak = _with_leaks(moves, allowed[low < 1][:30_000], g, successor, rng)
-        if os.environ.get("V"): print("  ",len(g.centers),len(kept),len(barred),len(sought),moves.shape[1],"lost0 %.2f wrong %d leak %.2f"%(100*pool.weight*(low>0).sum()/pool.size,wrong,100*leak),"t %.2f %.2f"%(t1-t0,time.time()-t1))
-        if repairs == _REPAIRS or (repairs and wrong <= 1e-4 * pool.size and leak < 0.002):
-            return g
+            spots = np.vstack([spots, moves[1][g(moves[1]) > -0.5][-1000:]])
+        sound = (high[overlooked] < 0).sum() <= 1e-4 * pool.size and leak < 0.002
+        if repairs == _REPAIRS or (repairs and sound):
+            break
+        if len(growth) < 2:
+            edge = forbidden[np.argsort(high)[:4000]]
+            sought = np.vstack([sought, _near_misses(X, edge, g, is_allowed, rng)])
+    return g
 
 
 def _draw(overshoot: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -130,8 +136,8 @@ def _near_misses(
     X: Domain, edge: Array, g: Separator, is_allowed: Function, rng: np.random.Generator
 ) -> Array:
     """Forbidden states that g gets wrong are too rare to draw, so seek them round the edge."""
-    z = edge.repeat(20, axis=0)
-    z = X.unit.wrap(z + rng.normal(size=z.shape) * 10 ** rng.uniform(-2.3, -1.2, (len(z), 1)))
+    z = edge.repeat(12, axis=0)
+    z = X.unit.wrap(z + rng.normal(size=z.shape) * 10 ** rng.uniform(-2.6, -1.4, (len(z), 1)))
     z = z[X.unit.contains(z)]
     values = g(z)
     rows = np.flatnonzero(values < 0.9)
@@ -153,21 +159,17 @@ def _with_leaks(
     return np.concatenate([moves[:, tight], new], axis=1), leak
 
 
-def _solve(
-    g: Separator, inside: tuple[Array, Array], outside: tuple[Array, Array], moves: Array, size: int
-) -> Separator:
-    """`inside` and `outside` are states with their prices."""
-    phi = g.features
-    roughness = 1e-3 * np.eye(phi.size)[phi.size - len(g.centers) :]
-    parts: list[tuple[Array, float, Array | float]] = [  # rows, their limit and their prices
-        (phi(inside[0]), -1, inside[1]),
-        (-phi(outside[0]), -1, outside[1]),
-        (phi(moves[1]) - _DECAY * phi(moves[0]), 0, _SIDE_PRICE),
-        (np.vstack([roughness, -roughness]), 0, 1e3 * _ROUGHNESS * size),
-    ]
+def _improved(g: Separator, parts: list[_Rows], roughness: float) -> Separator:
+    size = g.features.size
+    sizes = 1e-3 * np.eye(size)[size - len(g.centers) :]
+    parts = [*parts, (np.vstack([sizes, -sizes]), 0, 1e3 * roughness)]
     rows = np.vstack([rows for rows, _, _ in parts])
     limits = np.concatenate([np.full(len(rows), limit) for rows, limit, _ in parts])
     prices = np.concatenate([np.full(len(rows), price, float) for rows, _, price in parts])
     # Solving for the change starts the solver at the scale that g has already grown to.
-    program = LinearProgram(np.zeros(phi.size), rows, limits - rows @ g.coefficients, prices)
-    return replace(g, coefficients=g.coefficients + solve(program, "interior-point", tolerance=P["tol"]).x)
+    program = LinearProgram(np.zeros(size), rows, limits - rows @ g.coefficients, prices)
+    try:
+        change = solve(program, "interior-point" if g.coefficients.any() else "auto", 1e-2).x
+    except SolverError:
+        return g  # HiGHS would take minutes at this size, and any g is tried on fresh states
+    return replace(g, coefficients=g.coefficients + change)
