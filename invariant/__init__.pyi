@@ -1,3 +1,5 @@
+from .audit import calibrate as calibrate
+from .audit import validate as validate
 from .bases import Custom as Custom
 from .bases import Polynomial as Polynomial
 from .bases import ThinPlate as ThinPlate
@@ -9,15 +11,13 @@ from .data import sample as sample
 from .domains import Ball as Ball
 from .domains import Box as Box
 from .domains import Polytope as Polytope
+from .files import read as read
 from .loading import load as load
 from .methods.bellman import bellman_lp as bellman_lp
 from .methods.bellman import sample_size as sample_size
-from .sets import ClosedForm as ClosedForm
-from .solvers import SolverError as SolverError
-from .files import read as read
+from .methods.estimate import Estimate as Estimate
+from .methods.estimate import estimate as estimate
 from .methods.sum_of_squares import sos as sos
 from .methods.two_function import two_function_lp as two_function_lp
-from .methods.estimate import estimate as estimate
-from .methods.estimate import Estimate as Estimate
-from .audit import calibrate as calibrate
-from .audit import validate as validate
+from .sets import ClosedForm as ClosedForm
+from .solvers import SolverError as SolverError

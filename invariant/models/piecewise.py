@@ -30,6 +30,7 @@ _MOST_GATE_WEIGHTS = 340
 class Piecewise(Model):
     pieces: tuple[Linear, ...]
     gate: Linear  # the piece with the highest score applies
+    ranges: Array  # (pieces, 2, targets): a thin piece is wild a little way from its samples
 
     def __call__(self, points: Array) -> Array:
         return in_blocks(self._predict, points, 32_768)
@@ -39,7 +40,8 @@ class Piecewise(Model):
         result = np.empty((self.pieces[0].coefficients.shape[1], len(points)))
         for number in np.flatnonzero(np.bincount(chosen)):
             rows = np.flatnonzero(chosen == number)
-            result[:, rows] = self.pieces[number](points.T.take(rows, axis=1).T).T
+            values = self.pieces[number](points.T.take(rows, axis=1).T)
+            result[:, rows] = values.clip(*self.ranges[number]).T
         return result.T
 
 
@@ -51,10 +53,10 @@ def piecewise(train: Samples, tolerance: float) -> list[Candidate]:
         return []
     terms = Monomials.at_most(train.dim, _MOST_GATE_WEIGHTS / len(pieces), degree=6)
     candidates, weights = [], np.zeros((0, len(pieces)))
-    for degree in sorted({min(2, terms.degree), terms.degree}):
+    for degree in sorted({min(degree, terms.degree) for degree in (2, 4, 6)}):
         gate = Monomials(train.dim, degree)
         start = Linear(gate, np.pad(weights, ((0, gate.size - len(weights)), (0, 0))))
-        model = _gated(Piecewise(pieces, start), train, tolerance)
+        model = _gated(Piecewise(pieces, start, np.empty(0)), train, tolerance)
         weights = model.gate.coefficients
         candidates.append(
             Candidate(
@@ -149,16 +151,18 @@ def _fit_piece(members: Samples, tolerance: float) -> Linear:
 
 
 def _gated(model: Piecewise, samples: Samples, tolerance: float) -> Piecewise:
-    """Fit the gate by Newton's method. A sample counts as much as a wrong piece would cost."""
+    """Fit the gate by Newton's method. A wrong piece is kept off a sample as firmly as it would harm."""
     misses = np.column_stack([samples.misses(piece) for piece in model.pieces])
-    best, second = np.partition(misses, 1, axis=1).T[:2]
-    stakes = ((second - best) / (30 * tolerance + 5 * best)).clip(max=1) ** 2
+    best = misses.min(axis=1, keepdims=True)
     wanted = np.eye(misses.shape[1])[misses.argmin(axis=1)]
+    harm = ((misses - best) / (10 * tolerance + 5 * best)).clip(1e-9, 1)
+    handicap = ((1 - wanted) * 4 * np.log(harm)).T
+    stakes = (1 + best[:, 0] / (30 * tolerance)) ** -2  # if no piece explains it, it says little
     values, weights = model.gate.terms.values(samples.points), model.gate.coefficients
-    ridge = 1e-7
+    ridge = 1e-9 if values.shape[1] <= Monomials(samples.dim, 2).size else 1e-7
 
     def loss(weights: Array) -> tuple[float, Array]:
-        chances = softmax((weights.T @ values.T), axis=0).T
+        chances = softmax(weights.T @ values.T + handicap, axis=0).T
         surprise = -np.log(np.einsum("kp,kp->k", chances, wanted).clip(1e-300))
         return float(stakes @ surprise + ridge / 2 * np.square(weights).sum()), chances
 
@@ -186,4 +190,6 @@ def _gated(model: Piecewise, samples: Samples, tolerance: float) -> Piecewise:
         weights, current, gain = weights - length * move, lower, current - lower
         if gain < 2e-3 * current:
             break
-    return replace(model, gate=Linear(model.gate.terms, weights))
+    owned = [samples.targets[own > 0] if own.any() else samples.targets for own in wanted.T]
+    ranges = [[t.min(axis=0) - (pad := np.ptp(t, axis=0) / 2), t.max(axis=0) + pad] for t in owned]
+    return Piecewise(model.pieces, Linear(model.gate.terms, weights), np.array(ranges))

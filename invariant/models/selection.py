@@ -32,14 +32,16 @@ def learn(
         points, targets, np.arange(len(points)) * min(_BLOCKS, len(points)) // len(points)
     )
     notes = []
-    if not exact and (outliers := find_outliers(samples)).any():
-        notes.append(
-            f"{outliers.sum():,} pairs were far from all their neighbours, and were left out as outliers."
-        )
+    outliers = np.zeros(len(samples), bool) if exact else find_outliers(samples)
+    negligible = max(_EXACT * np.linalg.norm(targets[~outliers], axis=1).mean(), 1e-13)
+    best, misses = _choose(samples[~outliers], negligible)
+    # The search for outliers had only a rough model, so the chosen one has the last word.
+    usual = max(3 * np.quantile(misses, 0.99), 100 * negligible)
+    outliers[outliers] = samples[outliers].misses(best.model) > usual
+    if outliers.any():
+        notes.append(f"Outliers left out, as unlike all their neighbours: {outliers.sum():,}.")
         samples = samples[~outliers]
         follows = None if follows is None else (follows & ~np.roll(outliers, 1))[~outliers]
-    negligible = max(_EXACT * np.linalg.norm(samples.targets, axis=1).mean(), 1e-13)
-    best, misses = _choose(samples, negligible)
     model, rivals = best.refit(samples, rng)
     if misses.mean() <= negligible:
         rivals = [rival for rival in rivals if _differ(model, rival, probes[:500])]
@@ -87,6 +89,8 @@ def _choose(samples: Samples, negligible: float) -> tuple[Candidate, Array]:
         floor = min(np.median(misses) for _, misses in tried)
         if floor < smooth / 2:  # most places are easy and a few are hard, as at a switch
             attempt(piecewise(train, max(3 * floor, error / 100)))
+            if floor < error / 3000:  # the pieces may be exact
+                attempt(piecewise(train, max(3 * floor, error / 1e4)))
 
     # The simplest model that the blocks cannot tell from the best.
     least = min((misses for _, misses in tried), key=np.mean)
