@@ -6,7 +6,7 @@ States z are in unit coordinates. So are actions a, which are an input followed 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,7 @@ class Dynamics(ABC):
     X: Domain
     U: Domain | None
     W: Domain | None
+    clearance: float = field(default=0.0, kw_only=True)  # a step must end this far inside X
 
     @abstractmethod
     def step(self, z: Array, a: Array) -> Array: ...
@@ -64,7 +65,7 @@ class Dynamics(ABC):
         z, peak, margin = np.asfortranarray(z), np.full(len(z), -np.inf), None
         for k in range(steps):
             moved = self.step(z, a)
-            before, margin = margin, X.margin(moved)
+            before, margin = margin, X.margin(moved) + self.clearance
             np.maximum(peak, margin, out=peak)
             going = margin <= ROUNDING
             if (verdict := self.verdict(z, a, k)) is not None:

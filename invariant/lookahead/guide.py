@@ -18,6 +18,7 @@ from invariant.lookahead.dynamics import ROUNDING, Dynamics, Modelled, pick
 from invariant.storage import storable
 
 _DISCOUNT = 0.99  # a hold: keeps the errors of the fit from piling up
+_CEILING = 0.5  # on V: higher values, all of lost states, would spoil the fit where it matters
 _FINENESS = 0.25  # the most that neighbouring choices may differ in where they lead
 _MOST_ENTRIES = 60_000_000
 
@@ -67,7 +68,7 @@ def fit_guide(dynamics: Dynamics, steps: int, rng: np.random.Generator) -> Guide
     ends, worst = _hold_each(dynamics, z, actions, steps)
     ahead = features(ends.astype(np.float32))
     here = features(z)
-    fit = np.linalg.solve(here.T @ here + 1e-6 * len(z) * np.eye(features.size), here.T)
+    fit = np.linalg.solve(here.T @ here + 1e-5 * len(z) * np.eye(features.size), here.T)
     margin = X.unit.margin(z)
     overshoot, floor = worst.clip(0), worst.clip(-1)
     value = margin
@@ -76,7 +77,7 @@ def fit_guide(dynamics: Dynamics, steps: int, rng: np.random.Generator) -> Guide
         later = np.where(worst == -np.inf, -1, ahead @ coefficients + overshoot)
         outcome = np.maximum(floor, floor + _DISCOUNT * (later - floor))
         best = outcome.reshape(len(inputs), len(disturbances), -1).max(axis=1).min(axis=0)
-        before, value = value, np.maximum(best, margin).clip(max=3)
+        before, value = value, np.maximum(best, margin).clip(max=_CEILING)
         if np.abs(value - before).max() < 1e-3:
             break
     return Guide(features, coefficients, inputs, disturbances)
@@ -105,19 +106,13 @@ def _choose_actions(
     most = max(int(MOST_CHOICES ** (1 / max(split, 1))), 3)
     inputs = choices(U, [min(count, most) for count in levels[:split]])
     if isinstance(dynamics, Modelled) and dynamics.coverage and not dynamics.hopeful and U:
-        inputs = _within_the_data(dynamics, U.unit.nearest, inputs)
+        # Keep within the recorded inputs, and off the ragged edge of a narrower range.
+        free = list(dynamics.free)
+        ends = np.array([dynamics.coverage.lower, dynamics.coverage.upper])[
+            :, X.dim + len(X.periodic) :
+        ]
+        ends = np.where(np.abs(ends) < 0.98, 0.97 * ends + 0.03 * ends[::-1], ends.clip(-1, 1))
+        inputs = inputs.copy()
+        inputs[:, free] = ends[0] + (inputs[:, free] + 1) / 2 * (ends[1] - ends[0])
+        inputs = np.unique(U.unit.nearest(inputs), axis=0)
     return inputs, choices(W, [min(count, 5) for count in levels[split:]])
-
-
-def _within_the_data(dynamics: Modelled, nearest, inputs: Array) -> Array:
-    """The grid shrunk to the range of the recorded inputs, where that is narrower."""
-    assert dynamics.coverage is not None
-    free = [axis for axis in dynamics.free if axis < inputs.shape[1]]
-    first = len(dynamics.coverage.lower) - len(dynamics.free)
-    low, high = (
-        end[first : first + len(free)].clip(-1, 1)
-        for end in (dynamics.coverage.lower, dynamics.coverage.upper)
-    )
-    inputs = inputs.copy()
-    inputs[:, free] = low + (inputs[:, free] + 1) / 2 * (high - low)
-    return np.unique(nearest(inputs), axis=0)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from invariant.arrays import Array
+from invariant.domains import Finite
 from invariant.lookahead.dynamics import ROUNDING, Dynamics, pick
 from invariant.lookahead.guide import Guide, fit_guide
 from invariant.storage import storable
 
 _LEG = 0.25  # about how far a state moves in one leg
 _LONGEST_LEG = 256
+_MOST_STEPS = 2**17
+_SPARE_INPUT, _CLEARANCE = 0.01, 0.002  # of their half-widths
 
 
 @storable
@@ -25,11 +28,36 @@ class Loop:
     steps: int
     guide: Guide | None = None
 
+    @property
+    def effort(self) -> int:
+        """The work of a leg for one state, in calls of the dynamics."""
+        if self.guide is None:
+            return self.steps
+        return len(self.guide.actions) * (self.steps + self.guide.features.size // 20)
+
+    @property
+    def most_legs(self) -> int:
+        """Where the search for a horizon gives up."""
+        return min(_MOST_STEPS // self.steps, 1024 if self.guide else 16_384)
+
     def advance(self, z: Array) -> tuple[Array, Array]:
         """The states a leg later, and the worst margins on the way."""
         if self.guide is not None:
             return self.guide.play(self.dynamics, z, self.steps)[1:]
         return self.dynamics.hold(z, np.empty((len(z), 0)), self.steps)
+
+    def with_reserve(self) -> Loop:
+        """This loop with a little of X and of the inputs left unused.
+
+        A safety filter rides the very edge of its set, where a formula has its errors. The reserve
+        is what then brings the state back.
+        """
+        assert self.guide is not None
+        inputs = self.guide.inputs
+        if not isinstance(self.dynamics.U, Finite):
+            inputs = inputs + _SPARE_INPUT * (inputs.mean(axis=0) - inputs)
+        dynamics = replace(self.dynamics, clearance=_CLEARANCE)
+        return Loop(dynamics, self.steps, replace(self.guide, inputs=inputs))
 
     def follow(self, z: Array, legs: int) -> Iterator[tuple[Array, Array, Array]]:
         """After each leg: the numbers of the rows that left X, and the other rows and states."""
@@ -47,7 +75,7 @@ class Loop:
 
 
 def close_loop(dynamics: Dynamics, rng: np.random.Generator) -> Loop:
-    """Choose the length of a leg from how fast states move, and fit a guide if there are actions."""
+    """Choose the length of a leg from how fast states move, and fit a guide to any actions."""
     X = dynamics.X.unit
     z = X.sample(64, rng)
     drawn = [domain.unit.sample(len(z), rng) for domain in (dynamics.U, dynamics.W) if domain]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from invariant.arrays import Array, blocks
+from invariant.arrays import Array, blocks, row_max
 from invariant.lookahead.dynamics import ROUNDING, pick
 from invariant.lookahead.havens import Havens
 from invariant.lookahead.loop import Loop
@@ -24,7 +24,7 @@ class Lookahead:
     Attributes:
         legs: The horizon, in legs.
         share: The share of the pilot that stayed in X.
-        effort: The mean number of steps for which its other orbits lasted.
+        effort: The mean calls of the dynamics that a state needs, not counting those that stay.
         settled: False if orbits were still leaving or drifting when the pilot gave up.
     """
 
@@ -40,7 +40,11 @@ class Lookahead:
         return self.legs * self.loop.steps
 
     def holds(self, z: Array) -> Array:
-        return self.lifetimes(z) == np.inf
+        if self.share or self.effort < 500:
+            return self.lifetimes(z) == np.inf
+        # The set has no volume, and each orbit takes long to show it. Only rest points are found.
+        end, worst = self.loop.advance(z)
+        return (worst <= ROUNDING) & (row_max(np.abs(end - z)) <= ROUNDING)
 
     def lifetimes(self, z: Array) -> Array:
         """For rows z of X, how many whole legs each orbit lasts: inf if it stays."""

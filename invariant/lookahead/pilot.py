@@ -15,7 +15,6 @@ from invariant.lookahead.loop import Loop, close_loop
 from invariant.lookahead.orbits import Lookahead
 from invariant.progress import progress
 
-MOST_STEPS = 2**17
 _MOST_STATES = 400_000
 _WORK = 8_000_000  # steps in a round: a long round follows fewer states
 _SCOUTS = 200
@@ -44,11 +43,11 @@ def look_ahead(loop: Loop, rng: np.random.Generator, survivors: int = 4000) -> L
     starts = X.sample(min(survivors * 1000 // (1001 - lost), _MOST_STATES), rng)
     lifetimes = np.full(len(starts), np.inf)
     alive, z, share = np.arange(len(starts)), starts, 1.0
-    legs, due, settled = 0, 8, True
+    legs, due, settled = 0, 8.0, True
     with progress("Finding the horizon", unit="steps") as bar:
         while len(alive):
             span = max(legs, 4)
-            most = max(_WORK // (span * loop.steps), _SCOUTS) if legs else len(alive)
+            most = max(_WORK // (span * loop.effort), _SCOUTS) if legs else len(alive)
             alive, z = alive[:most], z[:most]
             rows = np.arange(len(alive))
             for leg, (gone, rows, moved) in enumerate(loop.follow(z, span), legs):  # noqa: B007
@@ -56,7 +55,7 @@ def look_ahead(loop: Loop, rng: np.random.Generator, survivors: int = 4000) -> L
                 bar.update(loop.steps)
             kept = len(rows) / len(alive)
             alive, z, share, legs = alive[rows], moved, share * kept, legs + span
-            if legs * loop.steps >= MOST_STEPS:
+            if legs >= loop.most_legs:
                 settled = kept > 0.99 or not len(alive)
                 break
             if kept == 1 and legs >= due:
@@ -65,12 +64,12 @@ def look_ahead(loop: Loop, rng: np.random.Generator, survivors: int = 4000) -> L
                     settled = not trouble
                     break
     doomed = np.isfinite(lifetimes)
-    effort = float(loop.steps * (1 + lifetimes[doomed].sum() / len(starts)))
+    effort = float(loop.effort * (1 + lifetimes[doomed].sum() / len(starts)))
     havens = None
-    if len(alive) > 10 * X.dim and settled:
+    if len(alive) > 10 * X.dim:
         orbits = chain([starts[doomed]], (z for _, _, z in loop.follow(starts[doomed], legs)))
         havens = find_havens(X, starts[: alive[-1] + 1], starts[alive], z, orbits)
-    return Lookahead(loop, 2 * legs, havens, share, effort, settled)
+    return Lookahead(loop, 2 * legs if settled else legs, havens, share, effort, settled)
 
 
 def _scout(loop: Loop, z: Array, legs: int) -> float:
@@ -78,15 +77,23 @@ def _scout(loop: Loop, z: Array, legs: int) -> float:
 
     They drift if the range that they sweep keeps growing at a steady speed.
     """
-    closed = np.delete(np.arange(z.shape[1]), loop.dynamics.X.periodic)
-    done, span, extents = 0, legs // 7, []
-    while done * loop.steps < MOST_STEPS or done < legs:
-        extent = np.full((len(z), 2 * len(closed)), -np.inf)
+    X = loop.dynamics.X.unit
+    closed = np.delete(np.arange(X.dim), X.periodic)
+
+    def gauges(z: Array) -> Array:
+        if loop.guide is not None:  # a steered orbit may wander where it has room
+            return X.margin(z).clip(-0.25)[:, None]
+        return np.c_[z[:, closed], -z[:, closed]]
+
+    done, span = 0, legs // 7
+    extents: list[Array] = []
+    while done < max(loop.most_legs, legs):
+        extent = np.full(gauges(z).shape, -np.inf)
         for gone, _, moved in loop.follow(z, span):
             done += 1
             if len(gone):
                 return done
-            np.maximum(extent, np.c_[moved[:, closed], -moved[:, closed]], out=extent)
+            np.maximum(extent, gauges(moved), out=extent)
         z, span, extents = moved, 2 * span, [*extents[-2:], extent]
         if len(extents) == 3:
             earlier, later = np.diff(extents, axis=0)

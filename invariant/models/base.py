@@ -20,7 +20,7 @@ class Model(ABC):
 
 @dataclass(frozen=True)
 class Samples:
-    """Points and targets. Rows of one block may be correlated, so resampling keeps them together."""
+    """Points and targets. Rows of a block may be correlated, so resampling keeps them together."""
 
     points: Array
     targets: Array

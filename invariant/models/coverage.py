@@ -70,7 +70,7 @@ def find_coverage(points: Array, uniform: Array) -> Coverage | None:
 
 
 def needed(points: Array) -> int:
-    """Data count as dense where they are at least half as dense as a uniform sample of their size."""
+    """Data count where they are at least half as dense as a uniform sample of their size."""
     return PROBES + min(len(points) // 2 + 1, 10_000)
 
 

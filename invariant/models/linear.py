@@ -95,7 +95,7 @@ def _candidate(name: str, fits: LeastSquares, terms: Terms, top: Terms) -> Candi
 def _refit(
     terms: Terms, richer: Terms, samples: Samples, rng: np.random.Generator
 ) -> tuple[Model, list[Model]]:
-    """Rivals stand either side of the fit: by resampled residuals, and by a richer or poorer fit."""
+    """Rivals stand either side of the fit, by resampled residuals and by other terms."""
     if richer.size > min(len(samples) / 2, _MOST_TERMS):
         richer = terms
     samples = samples.thinned(max(int(2e10 / richer.size**2), 20 * richer.size))
@@ -106,7 +106,10 @@ def _refit(
     inverse = np.linalg.inv(fits.factor[: terms.size, : terms.size])
     residuals = samples.targets - Linear(terms, dense)(samples.points)
     best = dense
-    if isinstance(terms, Monomials) and terms.size <= 130:
+    # Sensor noise along a run cancels from row to row, so that weak terms are better known than
+    # independent errors would allow.
+    echo = (residuals[1:] * residuals[:-1]).mean(axis=0) < -0.1 * residuals.var(axis=0)
+    if isinstance(terms, Monomials) and terms.size <= 130 and not echo.any():
         best = _pruned(dense, inverse @ inverse.T, residuals.var(axis=0), len(samples))
 
     rivals: list[Model] = []

@@ -151,7 +151,7 @@ def _fit_piece(members: Samples, tolerance: float) -> Linear:
 
 
 def _gated(model: Piecewise, samples: Samples, tolerance: float) -> Piecewise:
-    """Fit the gate by Newton's method. A wrong piece is kept off a sample as firmly as it would harm."""
+    """Fit the gate by Newton's method. A piece is kept off a sample as firmly as it would harm."""
     misses = np.column_stack([samples.misses(piece) for piece in model.pieces])
     best = misses.min(axis=1, keepdims=True)
     wanted = np.eye(misses.shape[1])[misses.argmin(axis=1)]

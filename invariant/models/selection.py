@@ -22,11 +22,13 @@ def learn(
     rng: np.random.Generator,
     follows: Array | None = None,
     exact: bool = False,
+    periodic: tuple[int, ...] = (),
 ) -> Fit:
     """Fit targets to points, whose rows are in the order recorded.
 
-    The model will be used at points like the `probes`. Where the targets are the increments of the points' first axes, pass `follows`, which marks the
-    rows that go on from the previous row. Then noise on those axes is allowed for. `exact` targets hold no outliers.
+    The model will be used at points like the `probes`. Where the targets are the increments of the
+    points' first axes, pass `follows`, which marks the rows that go on from the previous row. Then
+    noise on those axes is allowed for, unless they are `periodic`. `exact` data hold no outliers.
     """
     samples = Samples(
         points, targets, np.arange(len(points)) * min(_BLOCKS, len(points)) // len(points)
@@ -47,6 +49,7 @@ def learn(
         rivals = [rival for rival in rivals if _differ(model, rival, probes[:500])]
     elif follows is not None and isinstance(model, Linear):
         variance = sensor_noise(model, samples, follows)
+        variance[list(periodic)] = 0  # those axes hold cosines, not states
         if variance.any():
             notes.append("The recorded x look noisy too, and the model is corrected for that.")
             plain, model = model, deblurred(model, samples, variance)

@@ -53,7 +53,7 @@ class _View:
             image = np.zeros(shape, bool)
             image[tuple(np.rint((z.T + 1) / 2 * (shape[0] - 1)).astype(int))] = True
             return image
-        x = np.tile(self.at, (np.prod(shape), 1))
+        x = np.tile(self.at, (int(np.prod(shape)), 1))
         x[:, self.axes] = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(len(x), -1)
         inside = self.X.contains(x)
         inside[inside] = holds(self.X.to_unit(x[inside]))

@@ -64,8 +64,12 @@ def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) ->
     # An invariant set must hold the places where orbits gather, however small they are.
     starts = pool.allowed[: len(pool.allowed) // 50 + 1]
     gathered = np.vstack([states for _, _, states in futures.loop.follow(starts, 16)])
-    pool = replace(pool, allowed=rng.permutation(np.vstack([pool.allowed, gathered])))
-    g = separate(X, pool, verdicts.surely, futures.likeliest, rng)
+    pool = replace(
+        pool,
+        allowed=rng.permutation(np.vstack([pool.allowed, gathered])),
+        ridden=futures.loop.dynamics.U is not None,
+    )
+    g = separate(X, pool, verdicts.surely, futures.successor, rng)
     z = _states(verdicts, rng)
     inside = verdicts.surely(z)
     pool = _pool(z, inside, inside.sum())
@@ -81,7 +85,8 @@ def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) ->
 
 def _states(verdicts: Verdicts, rng: np.random.Generator) -> Array:
     best = verdicts.best
-    count = min(_INSIDE / max(best.share, 1e-9), _MOST_STATES, _MOST_STEPS / best.effort)
+    inside = _INSIDE // 3 if best.loop.guide else _INSIDE  # steered sets have smoother edges
+    count = min(inside / max(best.share, 1e-9), _MOST_STATES, _MOST_STEPS / best.effort)
     return verdicts.domain.unit.sample(int(max(count, 30_000)), rng)
 
 

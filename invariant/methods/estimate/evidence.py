@@ -79,13 +79,14 @@ def weigh(
     follows = (follows & np.roll(usable, 1))[usable]
     increments = X.unit.wrap(z_next[usable] - z[usable])
     fit = learn(
-        points[usable], increments, probes, rng, None if X.periodic or even else follows, exact=even
+        points[usable], increments, probes, rng, None if even else follows, even, X.periodic
     )
     model, rivals = fit.model, fit.rivals
     if exits.any():
         some = slice(None, None, -(-len(points) // 60_000))
         votes = [(model, 3), (model, 1), (model, 5), *((rival, 3) for rival in rivals)]
-        model, *rivals = (Exits(each, points[some], exits[some], count) for each, count in votes)
+        rivals = [Exits(each, points[some], exits[some], count) for each, count in votes]
+        model = rivals.pop(0)
     best, cautious = Modelled(X, U, W, model, free, feedback), None
     if not even and (coverage := find_coverage(points, probes)):
         pace = np.quantile(np.linalg.norm(increments, axis=1), 0.9) + 1e-12

@@ -18,6 +18,7 @@ from invariant.lookahead import Lookahead, Simulated
 from invariant.methods.estimate.closed_forms import fit_inner, fit_outer
 from invariant.methods.estimate.evidence import Evidence
 from invariant.methods.estimate.futures import Futures
+from invariant.methods.estimate.safety_filter import SafetyFilter
 from invariant.methods.estimate.verdicts import Verdicts
 from invariant.sets import ClosedForm, StateSet, Volume
 
@@ -103,7 +104,7 @@ class Estimate(StateSet):
                     "Give one input, or one for each state."
                 )
             wishes = np.broadcast_to(wishes, (len(states), self.inputs.dim))
-        u = self._futures.safe_input(self.domain.to_unit(states), wishes, self.inner.unit_value)
+        u = self._filter(self.domain.to_unit(states), wishes)
         return u[0] if single else u
 
     def holds(self, z: Array) -> Array:
@@ -148,6 +149,10 @@ class Estimate(StateSet):
     @cached_property
     def _futures(self) -> Futures:
         return Futures(self._verdicts.cautious_loop, self._evidence.rivals)
+
+    @cached_property
+    def _filter(self) -> SafetyFilter:
+        return SafetyFilter(self._futures, self.inner.unit_value)
 
     def _once(self, name: str, work: Callable[[], Any]) -> Any:
         """Unlike a cached property, this is saved."""

@@ -23,7 +23,8 @@ _PRICE = 150  # of a forbidden state, against 1 for an allowed one
 _SIDE_PRICE = 15  # of a leak, or of a forbidden state that was sought out
 _DECAY = 0.2  # ρ
 _GROWTH = (0.15, 0.4, 0.7, 1)  # each round's share of the most centres
-_REPAIRS = 3
+_REPAIRS = 4
+_HOPELESS = 0.05  # a share that leaks, which further repairs do not mend
 _FINE = 0.002  # of the set's volume: with no more lost, further centres are not worth their time
 
 Function = Callable[[Array], Array]
@@ -39,6 +40,7 @@ class Pool:
     forbidden: Array
     size: int
     weight: float  # how many states each allowed one stands for
+    ridden: bool = False  # whether a safety filter will hold states on the set's very edge
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,13 @@ def separate(
         overlooked = np.setdiff1d(np.flatnonzero(high < 0.9), barred)
         barred = np.union1d(barred, _worst(overlooked, high[overlooked], 2000, rng))
         if successor:
-            moves, leak = _with_leaks(moves, allowed[low < 1][:30_000], g, successor, rng)
+            claimed = allowed[low < 1][:30_000]
+            if pool.ridden:
+                claimed = np.vstack([claimed, _on_the_edge(X, claimed, g, rng)])
+            moves, leak = _with_leaks(moves, claimed, g, successor, rng)
             spots = np.vstack([spots, moves[1][g(moves[1]) > -0.5][-1000:]])
         sound = (high[overlooked] < 0).sum() <= 1e-4 * pool.size and leak < 0.002
-        if repairs == _REPAIRS or (repairs and sound):
+        if repairs == _REPAIRS or (repairs and (sound or leak > _HOPELESS)):
             break
         if len(growth) < 2:
             edge = forbidden[np.argsort(high)[:4000]]
@@ -118,7 +123,7 @@ def separate(
 
 def _draw(overshoot: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """About `count` rows, mostly tight ones, and the chance with which each was drawn."""
-    alike = max(2 * np.count_nonzero(overshoot >= 0), count // 4)
+    alike = max(2 * int(np.count_nonzero(overshoot >= 0)), count // 4)
     if not np.ptp(overshoot):
         alike = len(overshoot)
     chance = 1 / np.maximum(np.arange(len(overshoot)), alike)
@@ -137,12 +142,26 @@ def _near_misses(
 ) -> Array:
     """Forbidden states that g gets wrong are too rare to draw, so seek them round the edge."""
     z = edge.repeat(12, axis=0)
-    z = X.unit.wrap(z + rng.normal(size=z.shape) * 10 ** rng.uniform(-2.6, -1.4, (len(z), 1)))
-    z = z[X.unit.contains(z)]
+    z = z + rng.normal(size=z.shape) * 10 ** rng.uniform(-2.6, -1.4, (len(z), 1))
+    z = X.unit.nearest(z)  # thin wedges lie where the set meets the edge of X
     values = g(z)
     rows = np.flatnonzero(values < 0.9)
     rows = rows[~is_allowed(z[rows])]
     return z[_worst(rows, values[rows], 1000, rng)]
+
+
+def _on_the_edge(X: Domain, z: Array, g: Separator, rng: np.random.Generator) -> Array:
+    """States where g is near 0, by Newton's method from those of z that are nearest to that."""
+
+    def newton(z: Array, level: Array | float) -> Array:
+        slope = g.features.gradient(z, g.coefficients)
+        return slope * ((level - g(z)) / (np.square(slope).sum(axis=1) + 1e-12))[:, None]
+
+    z = z[np.argsort(np.linalg.norm(newton(z, 0), axis=1))[:4000]]
+    levels = rng.uniform(-1, 1, len(z))
+    for _ in range(3):
+        z = X.unit.nearest(z + newton(z, levels))
+    return z[np.abs(g(z)) < 1]
 
 
 def _with_leaks(
@@ -155,7 +174,7 @@ def _with_leaks(
     slack = _DECAY * before - after
     rows = np.flatnonzero(slack < 0.5)
     new = tried[:, _worst(rows, slack[rows], 1500, rng)]
-    leak = np.count_nonzero(after[before <= 0] > 0) / max(np.count_nonzero(before <= 0), 1)
+    leak = float((after[before <= 0] > 0).sum() / max((before <= 0).sum(), 1))
     return np.concatenate([moves[:, tight], new], axis=1), leak
 
 

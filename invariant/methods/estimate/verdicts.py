@@ -10,7 +10,6 @@ import numpy as np
 from invariant.arrays import Array
 from invariant.domains import Domain
 from invariant.lookahead import Dynamics, Lookahead, Loop, close_loop, look_ahead
-from invariant.lookahead.pilot import MOST_STEPS
 from invariant.methods.estimate.evidence import Evidence
 
 
@@ -43,18 +42,22 @@ class Verdicts:
         if not self.best.share:
             return "Every state tried leaves X."
         if not self.best.settled:
-            return f"Orbits were still leaving X, or drifting, after {MOST_STEPS:,} steps."
+            return f"Orbits were still leaving X, or drifting, after {self.best.horizon:,} steps."
         if not (self.cautious.share and self.cautious.settled):
             return "The orbits that stay in X all pass where there are no data. Record some there."
         if not all(rival.share and rival.settled for rival in self._rivals):
-            return "Models that fit the data about as well keep no state in X. Record more data."
+            return (
+                "Under some models that fit about as well, no state surely stays. Record more data."
+            )
         return ""
 
     @cached_property
     def cautious(self) -> Lookahead:
-        if self.evidence.cautious is None:
-            return self.best
-        return look_ahead(self.cautious_loop, self._rng())
+        plain = look_ahead(self.cautious_loop, self._rng()) if self.evidence.cautious else self.best
+        if self.evidence.best.U is None or not plain.share:
+            return plain
+        guarded = look_ahead(plain.loop.with_reserve(), self._rng())
+        return guarded if guarded.settled and guarded.share > plain.share / 2 else plain
 
     @cached_property
     def cautious_loop(self) -> Loop:
