@@ -3,6 +3,7 @@ from .audit import validate as validate
 from .bases import Custom as Custom
 from .bases import Polynomial as Polynomial
 from .bases import ThinPlate as ThinPlate
+from .comparison import compare as compare
 from .data import MapError as MapError
 from .data import System as System
 from .data import Transitions as Transitions

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from invariant.cli.compare import compare
 from invariant.cli.estimate import estimate
 from invariant.cli.sample import sample
 from invariant.cli.systems import systems
@@ -22,7 +23,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[estimate, sample, systems, validate],
+    commands=[compare, estimate, sample, systems, validate],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="invariant-sets")

@@ -16,7 +16,7 @@ from invariant.storage import storable
 _LEG = 0.25  # about how far a state moves in one leg
 _LONGEST_LEG = 256
 _MOST_STEPS = 2**17
-_SPARE_INPUT, _CLEARANCE = 0.01, 0.002  # of their half-widths
+_SPARE_INPUT, _CLEARANCE = 0.02, 0.002  # of their half-widths
 
 
 @storable

@@ -84,6 +84,9 @@ class ClosedForm(StateSet):
         with atomic(path) as file:
             file.write(python_source(self).encode())
 
+    def layers(self) -> dict[str, StateSet]:
+        return {self.facts.get("method", "set"): self}
+
     def unit_value(self, z: Array) -> Array:
         return self.features.combine(z, self.coefficients) - self.level
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
@@ -120,6 +121,18 @@ def plot(
         borderaxespad=0.2,
     )
     return ax
+
+
+def side_by_side(sets: Mapping[str, StateSet], truth: Map | None = None) -> Figure:
+    """One titled panel for each set, up to three in a row."""
+    columns = min(len(sets), 3) if len(sets) != 4 else 2
+    rows = -(-len(sets) // max(columns, 1))
+    figure = plt.figure(figsize=(3.9 * max(columns, 1), 4.2 * max(rows, 1)), layout="constrained")
+    for place, (title, found) in enumerate(sets.items(), 1):
+        solid = found.domain.dim == 3
+        ax = figure.add_subplot(rows, columns, place, projection="3d" if solid else None)
+        found.plot(ax, truth=None if solid else truth).set_title(title, pad=22, parse_math=False)
+    return figure
 
 
 def _fill(ax: Any, view: _View, image: Array, color: str, front: bool) -> None:

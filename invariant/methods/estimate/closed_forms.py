@@ -64,11 +64,7 @@ def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) ->
     # An invariant set must hold the places where orbits gather, however small they are.
     starts = pool.allowed[: len(pool.allowed) // 50 + 1]
     gathered = np.vstack([states for _, _, states in futures.loop.follow(starts, 16)])
-    pool = replace(
-        pool,
-        allowed=rng.permutation(np.vstack([pool.allowed, gathered])),
-        ridden=futures.loop.dynamics.U is not None,
-    )
+    pool = replace(pool, allowed=rng.permutation(np.vstack([pool.allowed, gathered])))
     g = separate(X, pool, verdicts.surely, futures.successor, rng)
     z = _states(verdicts, rng)
     inside = verdicts.surely(z)

@@ -40,7 +40,6 @@ class Pool:
     forbidden: Array
     size: int
     weight: float  # how many states each allowed one stands for
-    ridden: bool = False  # whether a safety filter will hold states on the set's very edge
 
 
 @dataclass(frozen=True)
@@ -107,10 +106,7 @@ def separate(
         overlooked = np.setdiff1d(np.flatnonzero(high < 0.9), barred)
         barred = np.union1d(barred, _worst(overlooked, high[overlooked], 2000, rng))
         if successor:
-            claimed = allowed[low < 1][:30_000]
-            if pool.ridden:
-                claimed = np.vstack([claimed, _on_the_edge(X, claimed, g, rng)])
-            moves, leak = _with_leaks(moves, claimed, g, successor, rng)
+            moves, leak = _with_leaks(moves, allowed[low < 1][:30_000], g, successor, rng)
             spots = np.vstack([spots, moves[1][g(moves[1]) > -0.5][-1000:]])
         sound = (high[overlooked] < 0).sum() <= 1e-4 * pool.size and leak < 0.002
         if repairs == _REPAIRS or (repairs and (sound or leak > _HOPELESS)):
@@ -148,20 +144,6 @@ def _near_misses(
     rows = np.flatnonzero(values < 0.9)
     rows = rows[~is_allowed(z[rows])]
     return z[_worst(rows, values[rows], 1000, rng)]
-
-
-def _on_the_edge(X: Domain, z: Array, g: Separator, rng: np.random.Generator) -> Array:
-    """States where g is near 0, by Newton's method from those of z that are nearest to that."""
-
-    def newton(z: Array, level: Array | float) -> Array:
-        slope = g.features.gradient(z, g.coefficients)
-        return slope * ((level - g(z)) / (np.square(slope).sum(axis=1) + 1e-12))[:, None]
-
-    z = z[np.argsort(np.linalg.norm(newton(z, 0), axis=1))[:4000]]
-    levels = rng.uniform(-1, 1, len(z))
-    for _ in range(3):
-        z = X.unit.nearest(z + newton(z, levels))
-    return z[np.abs(g(z)) < 1]
 
 
 def _with_leaks(

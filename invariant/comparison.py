@@ -1,0 +1,144 @@
+"""All the methods on one problem, side by side."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from invariant.arrays import Array, Seed
+from invariant.data import Map, Simulator, System, Transitions, sample
+from invariant.domains import Domain, Inputs, input_domain, state_domain
+from invariant.lookahead import simulated_set
+from invariant.methods.bellman import bellman_lp
+from invariant.methods.estimate import estimate
+from invariant.methods.sum_of_squares import sos
+from invariant.methods.two_function import two_function_lp
+from invariant.sets import StateSet
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_STATES = 100_000
+
+
+@dataclass(frozen=True)
+class Row:
+    """One method's set and its errors, in percent of the reference's volume; or why it has none."""
+
+    method: str
+    found: StateSet | None = None
+    excess: float | None = None
+    missed: float | None = None
+    volume: float | None = None
+    seconds: float | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The rows of `compare`. It prints as a table."""
+
+    rows: tuple[Row, ...]
+    reference: str
+    _truth: Map | None
+
+    def summary(self) -> dict[str, Any]:
+        """The table as plain numbers and text."""
+        rows = [
+            {key: item for key, item in vars(row).items() if key != "found"} for row in self.rows
+        ]
+        return {"reference": self.reference, "rows": rows}
+
+    def __str__(self) -> str:
+        lines = [f"{'method':16}{'excess %':>10}{'missed %':>10}{'volume':>10}{'seconds':>9}"]
+        for row in self.rows:
+            errors = "".join(
+                f"{'-':>10}" if e is None else f"{e:10.2f}" for e in (row.excess, row.missed)
+            )
+            figures = (
+                f"  {row.reason}" if row.reason else f"{errors}{row.volume:10.4g}{row.seconds:9.1f}"
+            )
+            lines.append(f"{row.method:16}{figures}")
+        return "\n".join([*lines, f"Errors are against {self.reference}."])
+
+    def plot(self) -> Figure:
+        """Draw the sets side by side, in a new figure."""
+        from invariant.sets.plotting import side_by_side  # Matplotlib is slow to import
+
+        return side_by_side({row.method: row.found for row in self.rows if row.found}, self._truth)
+
+
+def compare(
+    source: Transitions | Map,
+    X: Domain,
+    *,
+    inputs: Inputs | None = None,
+    pairs: int = 30_000,
+    seed: Seed = 0,
+    workers: int = 1,
+) -> Comparison:
+    """Run each method with its default settings, and measure the sets on the same states.
+
+    From a map, all methods but `sos` see only the same sampled pairs, and the errors are against
+    simulation. From recorded data the truth is unknown, so they are against the best guess.
+
+    Args:
+        source: Transitions, or a map.
+        X: The states allowed.
+        inputs: The inputs allowed, as for `estimate`.
+        pairs: How many pairs to draw from a map.
+        seed: Fixes every random draw.
+        workers: How many joblib workers share a slow map.
+    """
+    if isinstance(source, System):
+        if source.disturbances is not None:
+            raise ValueError("Only estimate takes disturbances. Use that.")
+        inputs = source.inputs if inputs is None else inputs
+    X, U = state_domain(X), input_domain(inputs)
+    z = X.unit.sample(_STATES, np.random.default_rng(seed).spawn(1)[0])
+    if isinstance(source, Transitions):
+        source.check(X, U)
+        data, step, reference = source, None, None
+    else:
+        data, step = sample(source, X, pairs, inputs=U, seed=seed, workers=workers), source
+        reference = simulated_set(Simulator(step, workers), X, U, None, seed).holds(z)
+    result = cache(lambda: estimate(data, X, inputs=U, seed=seed))
+
+    def without_inputs(method: Callable[..., StateSet], given: Any, **options: Any) -> StateSet:
+        if data.u is not None or given is None:
+            raise ValueError("It needs a map." if data.u is None else "It takes no inputs.")
+        return method(given, X, **options)
+
+    methods: Sequence[tuple[str, Callable[[], StateSet]]] = [
+        ("best guess", result),
+        ("outer", lambda: result().outer),
+        ("inner", lambda: result().inner),
+        ("Bellman LP", lambda: bellman_lp(data, X, inputs=U, seed=seed)),
+        ("two-function LP", lambda: without_inputs(two_function_lp, data, seed=seed)),
+        ("SOS", lambda: without_inputs(sos, step)),
+    ]
+    rows = []
+    for name, find in methods:
+        start = time.perf_counter()
+        try:
+            claimed = (found := find()).holds(z)
+        except (ValueError, ImportError) as error:
+            rows.append(Row(name, reason=str(error)))
+            continue
+        if reference is None and name == "best guess":
+            reference = claimed
+        seconds, volume = time.perf_counter() - start, float(claimed.mean() * X.volume())
+        rows.append(Row(name, found, *_errors(claimed, reference), volume, seconds))
+    against = "simulation" if step else "the best guess, as recordings hold no truth"
+    return Comparison(tuple(rows), against, step if U is None else None)
+
+
+def _errors(claimed: Array, truth: Array | None) -> tuple[float | None, float | None]:
+    if truth is None or not (size := int(truth.sum())):
+        return None, None
+    return 100 * int((claimed & ~truth).sum()) / size, 100 * int((truth & ~claimed).sum()) / size
