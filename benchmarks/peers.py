@@ -1,15 +1,14 @@
-"""The Bellman LP as one would write it for a general solver, and a stopwatch."""
+"""The Bellman LP as one would write it for a general solver."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import piqp
 import scipy.linalg
 import scipy.optimize
+from common import timed
 from scipy.spatial.distance import cdist
 
 import invariant as inv
@@ -20,17 +19,6 @@ from invariant.methods.bellman import mean_over
 
 DISCOUNT = 0.6
 Program = tuple[Array, Array, Array]  # minimise cost·c with rows·c ≤ limits
-
-
-def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
-    """The result, and the median seconds."""
-    seconds = []
-    for _ in range(repeats):
-        time.sleep(0.2)  # lets the last solver's threads stop spinning
-        start = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - start)
-    return result, float(np.median(seconds))
 
 
 def _numpy_values(features: Features, z: Array) -> Array:

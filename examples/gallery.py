@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -45,13 +46,22 @@ def julia_thin_plate():
 
 
 def julia_few_pairs():
-    system, sets = systems.julia, {}
-    for count, sizes in [(200, (10, 20)), (1000, (20, 30))]:
+    system = systems.julia
+    figure, axes = plt.subplots(2, 4, figsize=(15.6, 8.7), layout="constrained")
+    for row, count in zip(axes, (200, 1000), strict=True):
         data = pairs(system, count)
-        for size in sizes:
-            sets[f"LP, {size} functions, {count:,} pairs"] = lp(system, data, inv.ThinPlate(size))
-        sets[f"estimate, {count:,} pairs"] = inv.estimate(data, system.domain)
-    return side_by_side(sets, truth=system)
+        for ax, size in zip(row, (10, 20, 30), strict=False):
+            ax.set_title(f"LP, {size} thin-plate, {count:,} pairs", pad=22)
+            try:
+                lp(system, data, inv.ThinPlate(size)).plot(ax, data=data, truth=system)
+            except ValueError as refusal:
+                ax.text(
+                    0.5, 0.5, textwrap.fill(f"Refused. {refusal}", 36), ha="center", va="center"
+                )
+                ax.set(xticks=[], yticks=[], box_aspect=1)
+        inv.estimate(data, system.domain).plot(row[-1], truth=system)
+        row[-1].set_title(f"estimate, {count:,} pairs", pad=22)
+    return figure
 
 
 def henon():
@@ -114,5 +124,5 @@ if __name__ == "__main__":
         if isinstance(drawn := known[name](), str):
             (FIGURES / f"{name}.md").write_text(drawn, encoding="utf-8")
         else:
-            drawn.savefig(FIGURES / f"{name}.png", dpi=130)
+            drawn.savefig(FIGURES / f"{name}.png", dpi=130, bbox_inches="tight")
             plt.close(drawn)

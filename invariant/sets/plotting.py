@@ -124,10 +124,10 @@ def plot(
 
 
 def side_by_side(sets: Mapping[str, StateSet], truth: Map | None = None) -> Figure:
-    """One titled panel for each set, up to three in a row."""
-    columns = min(len(sets), 3) if len(sets) != 4 else 2
-    rows = -(-len(sets) // max(columns, 1))
-    figure = plt.figure(figsize=(3.9 * max(columns, 1), 4.2 * max(rows, 1)), layout="constrained")
+    """One titled panel for each set, up to four in a row."""
+    rows = max(-(-len(sets) // 4), 1)
+    columns = max(-(-len(sets) // rows), 1)
+    figure = plt.figure(figsize=(3.9 * columns, 4.2 * rows + 0.3), layout="constrained")
     for place, (title, found) in enumerate(sets.items(), 1):
         solid = found.domain.dim == 3
         ax = figure.add_subplot(rows, columns, place, projection="3d" if solid else None)
@@ -146,9 +146,11 @@ def _fill(ax: Any, view: _View, image: Array, color: str, front: bool) -> None:
         from scipy.ndimage import gaussian_filter
         from skimage.measure import marching_cubes
 
-        # A light blur rounds the voxels off, and cannot move the surface past a grid point.
-        padded = np.pad(image, 1).astype(float)
-        corners, faces, *_ = marching_cubes(0.51 * padded + 0.49 * gaussian_filter(padded, 1), 0.5)
+        # A blur rounds the voxels off. It is not allowed to move the surface past a grid point.
+        padded = np.pad(image, 1)
+        blurred = gaussian_filter(padded.astype(float), 1.2)
+        field = np.where(padded, blurred.clip(min=0.52), blurred.clip(max=0.48))
+        corners, faces, *_ = marching_cubes(field, 0.5)
         points = [
             np.interp(corners[:, k] - 1, np.arange(len(t)), t) for k, t in enumerate(view.ticks)
         ]
@@ -190,3 +192,4 @@ def _label(ax: Any, view: _View, names: Sequence[str]) -> None:
         ax.set_box_aspect(1)
     else:
         ax.set_box_aspect((1, 1, 1), zoom=0.88)
+        ax.locator_params(nbins=4)

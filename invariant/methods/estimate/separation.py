@@ -97,7 +97,10 @@ def separate(
             (phi(moves[1]) - _DECAY * phi(moves[0]), 0, _SIDE_PRICE * 1.5**repairs),
         ]
         g = _improved(g, rows, roughness)
+        was_clear = low < -1
         low, high = g(allowed), g(forbidden)
+        holes = rng.permutation(np.setdiff1d(np.flatnonzero(was_clear & (low > 0)), kept))[:100]
+        kept, chance = np.r_[kept, holes], np.r_[chance, np.ones(len(holes))]
         if successor and len(growth) < 3 and low.min() > -0.5:
             break  # nothing is claimed, and more rows cannot change that
         if pool.weight * (low > 0).sum() < _FINE * pool.size:

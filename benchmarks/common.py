@@ -1,0 +1,41 @@
+"""What the benchmarks share: a stopwatch, and errors against plain simulation."""
+
+import time
+
+import numpy as np
+
+
+def timed(work, repeats=1):
+    """The result, and the median seconds."""
+    seconds = []
+    for _ in range(repeats):
+        time.sleep(0.2)  # lets the last solver's threads stop spinning
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return result, float(np.median(seconds))
+
+
+def survives(step, X, x, horizon=1000):
+    """Which states stay in X, by a simulation that shares no code with look-ahead."""
+    rows, y = np.arange(len(x)), x
+    for _ in range(horizon):
+        if len(rows):
+            y = step(y)
+            rows, y = rows[inside := X.contains(y)], y[inside]
+    return np.isin(np.arange(len(x)), rows)
+
+
+def errors(claimed, truth):
+    """Excess and missed, in percent of the true set's volume."""
+    return 100 * (claimed & ~truth).sum() / truth.sum(), 100 * (
+        truth & ~claimed
+    ).sum() / truth.sum()
+
+
+def shown(claimed, truth):
+    return "{:.2f} / {:.3f}".format(*errors(claimed, truth))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
