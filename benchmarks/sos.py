@@ -15,7 +15,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse
-from peers import DISCOUNT, timed
+from common import timed
+from peers import DISCOUNT
 from scipy.signal import convolve2d
 
 import invariant as inv

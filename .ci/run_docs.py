@@ -1,0 +1,35 @@
+"""Run scripts, and the `python` and `sh` blocks of pages, each in an empty folder of its own."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ENVIRONMENT = {**os.environ, "MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def script(path):
+    """One Python program for a page, so that its blocks share their names."""
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".py":
+        return text
+    blocks = re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    shell = "__import__('subprocess').run(['bash', '-ec', {!r}], check=True)"
+    return "\n".join(code if kind == "python" else shell.format(code) for kind, code in blocks)
+
+
+def passes(name):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-c", script(Path(name))]
+        ran = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+    print(f"{name}: {ran.stdout + ran.stderr if ran.returncode else 'ok'}", flush=True)
+    return not ran.returncode
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = list(pool.map(passes, sys.argv[1:]))
+    sys.exit(not outcomes or not all(outcomes))

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from invariant.models import find_coverage, learn, needed
+from invariant.models.monomials import Monomials
+
+
+def uniform(count, dim=2, seed=0):
+    return np.random.default_rng(seed).uniform(-1, 1, (count, dim))
+
+
+def fitted(function, points, noise=0.0):
+    rng = np.random.default_rng(1)
+    targets = function(points)
+    return learn(points, targets + noise * rng.normal(size=targets.shape), points, rng)
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(st.integers(1, 4), st.integers(1, 4), st.integers(0, 99))
+def test_a_polynomial_is_recovered_with_its_degree(dim, degree, seed):
+    directions = np.random.default_rng(seed).normal(size=(dim, 2))
+
+    def function(x):
+        return (1 + x @ directions) ** degree
+
+    fit, fresh = fitted(function, uniform(1000, dim)), uniform(100, dim, seed=2)
+    assert (fit.name, fit.rivals) == (f"polynomial of degree {degree}", [])
+    assert fit.model(fresh) == pytest.approx(function(fresh), abs=1e-7)
+
+
+def test_monomials_are_all_there_once():
+    values = Monomials(3, 2).values(np.array([[2.0, 3, 5]]))[0]
+    assert sorted(values) == [1, 2, 3, 4, 5, 6, 9, 10, 15, 25]
+
+
+def test_a_switch_is_learned_in_pieces():
+    def function(x):
+        return np.where(x[:, :1] ** 2 + x[:, 1:] > 0.2, x, -0.5 * x[:, ::-1])
+
+    fit, fresh = fitted(function, uniform(4000)), uniform(20_000, seed=2)
+    assert fit.name == "piecewise polynomial with 2 pieces"
+    assert (np.abs(fit.model(fresh) - function(fresh)).max(axis=1) < 1e-6).mean() > 0.998
+
+
+def test_under_noise_the_rivals_bracket_the_truth():
+    def function(x):
+        return np.sin(2 * x) * x[:, ::-1]
+
+    fit, fresh = fitted(function, uniform(5000), noise=0.02), uniform(500, seed=2)
+    guesses, truth = np.array([rival(fresh) for rival in fit.rivals]), function(fresh)
+    assert np.abs(fit.model(fresh) - truth).mean() < 0.003
+    assert ((guesses.min(axis=0) <= truth) & (truth <= guesses.max(axis=0))).mean() > 0.9
+
+
+@pytest.mark.parametrize("dim", [1, 2, 4, 10])
+def test_uniform_data_leave_no_gap(dim):
+    points = uniform(3000, dim)
+    assert find_coverage(points, uniform(needed(points), dim, seed=1)) is None
+
+
+def test_a_hole_in_the_data_is_found():
+    points = uniform(5000)
+    points = points[np.linalg.norm(points, axis=1) > 0.3]
+    covers = find_coverage(points, uniform(needed(points), seed=1))
+    assert covers(np.array([[0, 0], [0.1, 0.1], [0.6, 0.6]])).tolist() == [False, False, True]
