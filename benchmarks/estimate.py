@@ -64,13 +64,31 @@ TUNED = {
     for system in [getattr(systems, name)]
 }
 UNSEEN = {
-    "swing equation, 2 ms steps": (inv.discretize(swing, 0.002), inv.Box([-2, -12], [3, 12]), 10_000, 0, 4000),
+    "swing equation, 2 ms steps": (
+        inv.discretize(swing, 0.002),
+        inv.Box([-2, -12], [3, 12]),
+        10_000,
+        0,
+        4000,
+    ),
     "Lozi map, not smooth": (lozi, inv.Box([-1.5, -1], [1.5, 1]), 5000, 0, 500),
-    "reactor, in mol/l and K": (inv.discretize(reactor, 0.02, 4), inv.Box([0.4, 300], [1, 345]), 5000, 0, 1000),
-    "Lorenz, 3 states": (inv.discretize(lorenz, 0.02), inv.Box([-12, -15, 0], [12, 15, 22]), 20_000, 0, 1500),
+    "reactor, in mol/l and K": (
+        inv.discretize(reactor, 0.02, 4),
+        inv.Box([0.4, 300], [1, 345]),
+        5000,
+        0,
+        1000,
+    ),
+    "Lorenz, 3 states": (
+        inv.discretize(lorenz, 0.02),
+        inv.Box([-12, -15, 0], [12, 15, 22]),
+        20_000,
+        0,
+        1500,
+    ),
     "Duffing, 1% sensor noise": (inv.discretize(duffing, 0.1), cube(2, 1.6), 20_000, 0.01, 600),
     "tanh network, 5 states": (network, cube(5, 1.5), 30_000, 0, 500),
-}  # fmt: skip
+}
 
 
 def measure(name, step, X, pairs, noise, horizon, unit):

@@ -107,7 +107,7 @@ def integrators(count, grids):
 
 
 def dubins(grids):
-    """A car of speed 1 that turns on circles of radius 1/2, in a square room with a round pillar."""
+    """A car of speed 1 and turning radius 1/2, in a square room with a round pillar."""
     room = inv.Box([-2, -2, -np.pi], [2, 2, np.pi], periodic=[2])
     X = room.without(inv.Ball([0, 0], 0.5), axes=[0, 1])
     x = X.sample(100_000, seed=99)

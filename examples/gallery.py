@@ -84,7 +84,7 @@ def flowers():
 
 def julia_products():
     lines = [
-        "Rotated Julia products from 30,000 pairs: excess / missed, in percent of the true volume.\n",
+        "Rotated Julia products from 30,000 pairs: excess / missed, in percent.\n",
         "| States | LP, 1,600 thin-plate | estimate: best guess | estimate: outer |",
         "|---|---|---|---|",
     ]

@@ -47,9 +47,7 @@ def run(choose):
 
 
 plain, guarded = run(controller(None)), run(controller(inner.to_casadi()))
-print(
-    f"Feasible steps of {STEPS}: {len(plain) - 1} without the terminal set, {len(guarded) - 1} with it."
-)
+print(f"Feasible steps of {STEPS}: {len(plain) - 1} alone, {len(guarded) - 1} with inner.")
 assert len(plain) - 1 < STEPS == len(guarded) - 1
 assert X.contains(guarded).all()
 

@@ -13,20 +13,22 @@ from invariant.domains import Domain
 from invariant.storage import storable
 
 _SHRINK = 0.8
+_WITNESSES = 30
 _GRID_UP_TO = 4  # dimensions
 
 
 @storable
 @dataclass(frozen=True, eq=False)
 class Havens:
-    """The ellipsoid |shape·(z − center)| < 1, and the marked cells of a grid."""
+    """The ellipsoid |shape·(z − center)| < radius, and the marked cells of a grid."""
 
     center: Array
     shape: Array
+    radius: float
     cells: Array
 
     def __call__(self, z: Array) -> Array:
-        safe = _reach(z, self.center, self.shape) < 1
+        safe = _reach(z, self.center, self.shape) < self.radius**2
         if self.cells.size:
             safe |= self.cells.ravel()[_cell(z, len(self.cells))]
         return safe
@@ -52,8 +54,10 @@ def find_havens(
         visited[_cell(np.vstack([stayed, ends]), side)] = True
     grid = (side,) * dim
     near_risk = maximum_filter(risky.reshape(grid), 3, mode="constant", cval=True)
-    radius = _SHRINK * np.sqrt(nearest) + 1e-12
-    return Havens(center, shape / radius, visited.reshape(grid) & ~near_risk)
+    radius = _SHRINK * np.sqrt(nearest)
+    if np.count_nonzero(_reach(ends, center, shape) < radius**2) < _WITNESSES:
+        radius = 0  # it may be no more than a gap between the orbits that left
+    return Havens(center, shape, float(radius), visited.reshape(grid) & ~near_risk)
 
 
 def _reach(z: Array, center: Array, shape: Array) -> Array:

@@ -51,7 +51,7 @@ def learn(
         variance = sensor_noise(model, samples, follows)
         variance[list(periodic)] = 0  # those axes hold cosines, not states
         if variance.any():
-            notes.append("The recorded x look noisy too, and the model is corrected for that.")
+            notes.append("The recorded x may be noisy too, and the model allows for that.")
             plain, model = model, deblurred(model, samples, variance)
             shift = model.coefficients - plain.coefficients
             rivals = [plain, *(_shifted(rival, shift) for rival in rivals)]

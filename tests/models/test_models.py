@@ -54,10 +54,16 @@ def test_under_noise_the_rivals_bracket_the_truth():
     assert ((guesses.min(axis=0) <= truth) & (truth <= guesses.max(axis=0))).mean() > 0.9
 
 
-@pytest.mark.parametrize("dim", [1, 2, 4, 10])
+@pytest.mark.parametrize("dim", [1, 2, 4])
 def test_uniform_data_leave_no_gap(dim):
     points = uniform(3000, dim)
     assert find_coverage(points, uniform(needed(points), dim, seed=1)) is None
+
+
+def test_few_points_do_not_cover_many_dimensions():
+    points = uniform(300, 10)
+    covers = find_coverage(points, uniform(needed(points), 10, seed=1))
+    assert covers(uniform(1000, 10, seed=2)).mean() < 0.1
 
 
 def test_a_hole_in_the_data_is_found():

@@ -70,6 +70,7 @@ def sos(
     facts = {
         "method": "sum of squares",
         "degree": degree,
+        "pairs": 0,
         "map_degree": f.degree,
         "discount": discount,
         "solver": solver,

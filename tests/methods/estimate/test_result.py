@@ -44,7 +44,7 @@ def test_a_map_is_not_saved_but_can_be_given_again(tmp_path):
     assert str(bare) == str(result)
     assert np.array_equal(bare.inner.value(STATES), result.inner.value(STATES))
     with pytest.raises(ValueError, match=r"load\(path, step\)"):
-        bare.contains([0.0, 0.0])
+        bare.contains(STATES)
     assert np.array_equal(answers(inv.load(tmp_path / "set.npz", shear)), answers(result))
 
 
