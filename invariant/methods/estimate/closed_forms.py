@@ -32,9 +32,11 @@ def fit_outer(verdicts: Verdicts, rng: np.random.Generator) -> ClosedForm:
     lifetimes = verdicts.longest(z)
     # A set too small to be drawn still lies among the states that last longest.
     least = np.sort(lifetimes)[-_FEWEST]
+    if least < np.inf and (lifetimes >= least).mean() > 0.01:  # so many end at once
+        if least == lifetimes.max():
+            return _constant(X, "outer", False, "Every state tried leaves X.")
+        least += (lifetimes > least).sum() >= 10
     inside = lifetimes >= least
-    if inside.mean() > 0.01 and lifetimes.max() < np.inf and least == lifetimes.max():
-        return _constant(X, "outer", False, "Every state tried leaves X.")
     if inside.all():
         return _constant(X, "outer", True)
 
@@ -44,9 +46,8 @@ def fit_outer(verdicts: Verdicts, rng: np.random.Generator) -> ClosedForm:
     g = separate(X, _pool(z, ~inside, inside.sum()), outside, None, rng)
     z = _states(verdicts, rng)
     inside = ~outside(z)
-    return _closed_form(
-        X, "outer", g, next(_levels(g, _pool(z, ~inside, inside.sum()), 300)), -1, z
-    )
+    level = next(_levels(g, _pool(z, ~inside, inside.sum()), 300))
+    return _closed_form(X, "outer", g, level, -1, z)
 
 
 def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) -> ClosedForm:
@@ -100,12 +101,9 @@ def _levels(g: Separator, pool: Pool, price: float) -> Iterator[float]:
     claimed = np.searchsorted(allowed, ceilings) - int(30 / pool.weight) - 1
     worth = pool.weight * claimed - price * np.arange(len(claimed))
     retreats = (claimed[0] * (1 - np.geomspace(1e-3, 0.9, 30))).astype(int)
+    below_all = min(ceilings[0], allowed.min(initial=1)) - 1
     for last in (*claimed[np.argsort(-worth)], *retreats):
-        yield (
-            float(allowed[last])
-            if last >= 0
-            else float(min(ceilings[0], allowed.min(initial=1)) - 1)
-        )
+        yield float(allowed[last] if last >= 0 else below_all)
 
 
 def _closed_form(

@@ -38,6 +38,15 @@ def test_doubling_keeps_only_the_origin(find):
     assert result.outer.volume().share < 0.005
 
 
+def test_a_tiny_set_that_all_else_leaves_at_once_has_a_tiny_outer():
+    def step(x):
+        return np.where(np.abs(x).max(axis=-1, keepdims=True) < 0.01, x / 2, 9.0)
+
+    outer = inv.estimate(step, SQUARE).outer
+    assert outer.contains([0, 0])
+    assert outer.volume().share < 0.01
+
+
 def test_slow_growth_is_not_taken_for_rest(find):
     result = find(lambda x: 1.001 * x, SQUARE)
     assert result.volume().share < 0.001

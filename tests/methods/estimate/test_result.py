@@ -75,6 +75,9 @@ def test_a_slow_map_gets_a_time_estimate_at_once():
         time.sleep(0.1)
         return x / 2
 
-    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="hours.*budget"):
+    with (
+        warnings.catch_warnings(action="error"),
+        pytest.raises(UserWarning, match=r"hours.*budget"),
+    ):
         inv.estimate(slow, SQUARE)
     assert len(calls) < 20
