@@ -71,9 +71,13 @@ def _call(step: Map, layout: Layout, arguments: Sequence[Array]) -> Array:
             or (isinstance(error, FloatingPointError) and "overflow" in str(error))
         ):
             return np.full(arguments[0].shape, np.inf)
+        remedy = "Make it work on all of X, or narrow X."
+        if isinstance(error, TypeError) and "positional argument" in str(error):
+            remedy = (
+                "Give inputs (--input-lower, --input-upper) and disturbances just if it takes them."
+            )
         raise MapError(
-            f"The map raised {type(error).__name__} ({error}) at {_show(arguments)}. "
-            "Make it work on all of X, or narrow X."
+            f"The map raised {type(error).__name__} ({error}) at {_show(arguments)}. {remedy}"
         ) from error
     try:
         result = as_floats(returned, "What the map returns").copy(order="K")

@@ -34,7 +34,7 @@ def choices(domain: Domain | None, levels: Sequence[int]) -> Array:
         return unit.points
     grid = lattice(levels)
     if not unit.contains(grid * (unit.upper > 0)).all():  # not a box: far points find its edge
-        rim = lattice([min(count, 2) + 3 * (count > 1) for count in levels])
+        rim = lattice([{1: 3, 2: 11, 3: 5}.get(len(levels), 3) if n > 1 else 1 for n in levels])
         grid = np.vstack([grid, 100 * rim[np.abs(rim).max(axis=1) == 1]])
     return np.unique(unit.nearest(grid).round(12), axis=0)
 

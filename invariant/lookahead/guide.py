@@ -38,6 +38,8 @@ class Guide:
     def play(self, dynamics: Dynamics, z: Array, steps: int) -> tuple[Array, Array, Array]:
         """The best input against the worst disturbance: that action, and the result of its hold."""
         count = len(z)
+        if len(self.actions) == 1:
+            return (a := self.actions.repeat(count, axis=0)), *dynamics.hold(z, a, steps)
         chosen, end, worst = np.empty(count, int), np.empty(z.shape, order="F"), np.empty(count)
         for rows in blocks(count, 30_000 // len(self.actions)):
             ends, worsts = _hold_each(dynamics, z[rows], self.actions, steps)

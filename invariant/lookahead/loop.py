@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from invariant.arrays import Array
+from invariant.bases import farthest_points
 from invariant.domains import Finite
 from invariant.lookahead.dynamics import ROUNDING, Dynamics, pick
 from invariant.lookahead.guide import Guide, fit_guide
@@ -16,6 +17,7 @@ from invariant.storage import storable
 _LEG = 0.25  # about how far a state moves in one leg
 _LONGEST_LEG = 256
 _MOST_STEPS = 2**17
+_STEADY_PUSHES = 8
 _SPARE_INPUT, _CLEARANCE = 0.02, 0.002  # of their half-widths
 
 
@@ -29,22 +31,37 @@ class Loop:
     guide: Guide | None = None
 
     @property
+    def steered(self) -> bool:
+        return self.guide is not None and len(self.guide.actions) > 1
+
+    @property
     def effort(self) -> int:
         """The work of a leg for one state, in calls of the dynamics."""
-        if self.guide is None:
+        if self.guide is None or not self.steered:
             return self.steps
         return len(self.guide.actions) * (self.steps + self.guide.features.size // 20)
 
     @property
     def most_legs(self) -> int:
         """Where the search for a horizon gives up."""
-        return min(_MOST_STEPS // self.steps, 1024 if self.guide else 16_384)
+        return min(_MOST_STEPS // self.steps, 4096 if self.steered else 16_384)
 
     def advance(self, z: Array) -> tuple[Array, Array]:
         """The states a leg later, and the worst margins on the way."""
         if self.guide is not None:
             return self.guide.play(self.dynamics, z, self.steps)[1:]
         return self.dynamics.hold(z, np.empty((len(z), 0)), self.steps)
+
+    def under_steady_pushes(self) -> list[Loop]:
+        """This loop with each of some extreme disturbances held for ever.
+
+        The guide looks one leg ahead, in which a push on a slow state can be too small to see.
+        """
+        if self.guide is None or len(pushes := self.guide.disturbances) == 1:
+            return []
+        reach = np.linalg.norm(pushes - pushes.mean(axis=0), axis=1)
+        extremes = farthest_points(pushes[reach > 0.9 * reach.max()], _STEADY_PUSHES)
+        return [replace(self, guide=replace(self.guide, disturbances=w[None])) for w in extremes]
 
     def with_reserve(self) -> Loop:
         """This loop with a little of X and of the inputs left unused.

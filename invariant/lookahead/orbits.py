@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from invariant.arrays import Array, blocks, row_max
-from invariant.lookahead.dynamics import ROUNDING, pick
+from invariant.lookahead.dynamics import ROUNDING, Dynamics, pick
 from invariant.lookahead.havens import Havens
 from invariant.lookahead.loop import Loop
 from invariant.progress import progress
@@ -26,6 +26,7 @@ class Lookahead:
         share: The share of the pilot that stayed in X.
         effort: The mean calls of the dynamics that a state needs, not counting those that stay.
         settled: False if orbits were still leaving or drifting when the pilot gave up.
+        also: The same loop under other disturbances, which an orbit must outlast too.
     """
 
     loop: Loop
@@ -34,21 +35,29 @@ class Lookahead:
     share: float
     effort: float
     settled: bool
+    also: tuple[Lookahead, ...] = ()
 
     @property
     def horizon(self) -> int:
-        return self.legs * self.loop.steps
+        return max(each.legs for each in (self, *self.also)) * self.loop.steps
 
     def holds(self, z: Array) -> Array:
         if self.share or self.effort < 500:
             return self.lifetimes(z) == np.inf
         # The set has no volume, and each orbit takes long to show it. Only rest points are found.
-        end, worst = self.loop.advance(z)
-        return (worst <= ROUNDING) & (row_max(np.abs(end - z)) <= ROUNDING)
+        legs = [each.loop.advance(z) for each in (self, *self.also)]
+        return np.all(
+            [np.maximum(worst, row_max(np.abs(end - z))) <= ROUNDING for end, worst in legs], 0
+        )
+
+    def through(self, dynamics: Dynamics) -> Lookahead:
+        """The same horizon, guide and havens, with other dynamics."""
+        also = tuple(each.through(dynamics) for each in self.also)
+        return replace(self, loop=replace(self.loop, dynamics=dynamics), also=also)
 
     def lifetimes(self, z: Array) -> Array:
         """For rows z of X, how many whole legs each orbit lasts: inf if it stays."""
-        lifetimes = np.full(len(z), np.inf)
+        lifetimes, start = np.full(len(z), np.inf), z
 
         def run(rows: Array, z: Array, legs: range) -> tuple[Array, Array]:
             for leg in legs:
@@ -74,4 +83,7 @@ class Lookahead:
                     bar.update(part.stop - part.start - len(parts[-1][0]))
                 rows = np.concatenate([rows for rows, _ in parts])
                 z = np.concatenate([z.T for _, z in parts], axis=1).T
+        for other in self.also:
+            rows = np.flatnonzero(lifetimes == np.inf)
+            lifetimes[rows] = other.lifetimes(start[rows])
         return lifetimes

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from invariant.arrays import Array, Seed
+from invariant.bases import embed
 from invariant.data import Simulator
 from invariant.domains import Domain
 from invariant.lookahead.dynamics import Simulated
@@ -34,9 +36,23 @@ def simulated_set(
 
 
 def look_ahead(loop: Loop, rng: np.random.Generator, survivors: int = 4000) -> Lookahead:
+    """A pilot of about so many surviving states, and one more for each steady disturbance."""
+    main = _pilot(loop, rng, survivors)
+    also = tuple(_pilot(each, rng, survivors) for each in loop.under_steady_pushes())
+    runs = (main, *also)
+    return replace(
+        main,
+        also=also,
+        share=(share := min(run.share for run in runs)),
+        effort=max(run.effort for run in runs),
+        settled=not share or all(run.settled for run in runs),
+    )
+
+
+def _pilot(loop: Loop, rng: np.random.Generator, survivors: int) -> Lookahead:
     """Double the horizon until a round loses no state, and scouts far ahead lose none either."""
     X = loop.dynamics.X.unit
-    if loop.guide is not None:  # inputs steer away from the edge, so that escapes end sharply
+    if loop.steered:  # inputs steer away from the edge, so that escapes end sharply
         survivors //= 4
     trial = X.sample(1000, rng)
     lost = sum(len(gone) for gone, _, _ in loop.follow(trial, 4))
@@ -78,12 +94,11 @@ def _scout(loop: Loop, z: Array, legs: int) -> float:
     They drift if the range that they sweep keeps growing at a steady speed.
     """
     X = loop.dynamics.X.unit
-    closed = np.delete(np.arange(X.dim), X.periodic)
 
     def gauges(z: Array) -> Array:
-        if loop.guide is not None:  # a steered orbit may wander where it has room
+        if loop.steered:  # a steered orbit may wander where it has room
             return X.margin(z).clip(-0.25)[:, None]
-        return np.c_[z[:, closed], -z[:, closed]]
+        return np.c_[points := embed(z, X.periodic), -points]
 
     done, span = 0, legs // 7
     extents: list[Array] = []

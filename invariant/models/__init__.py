@@ -3,6 +3,8 @@
 from invariant.models.base import Fit, Model
 from invariant.models.coverage import Coverage, find_coverage, needed
 from invariant.models.exits import FAR, Exits, find_exits
+from invariant.models.feedback import find_feedback
+from invariant.models.noise import creeping
 from invariant.models.selection import learn
 
 __all__ = [
@@ -11,8 +13,10 @@ __all__ = [
     "Exits",
     "Fit",
     "Model",
+    "creeping",
     "find_coverage",
     "find_exits",
+    "find_feedback",
     "learn",
     "needed",
 ]

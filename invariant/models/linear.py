@@ -17,7 +17,7 @@ from invariant.storage import storable
 Terms = Monomials | Splines
 
 _MOST_TERMS = 1100
-_DOUBT = 2.5  # rivals lie this many standard errors from the model
+_DOUBT = 3.0  # rivals lie this many standard errors from the model
 
 
 @storable
@@ -113,7 +113,7 @@ def _refit(
         best = _pruned(dense, inverse @ inverse.T, residuals.var(axis=0), len(samples))
 
     rivals: list[Model] = []
-    for _ in range(2):
+    for _ in range(3):
         flipped = residuals * np.where(samples.coin_flips(rng), 1, -1)[:, None]
         pull = sum(
             terms.values(samples.points[rows]).T @ flipped[rows]

@@ -1,6 +1,8 @@
-"""Gross outliers, and noise on the recorded x as well as on x⁺."""
+"""Gross outliers, noise on the recorded x as well as on x⁺, and coarse readings."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,6 +11,7 @@ from invariant.arrays import Array
 from invariant.models.base import Model, Samples
 from invariant.models.linear import LeastSquares, Linear
 from invariant.models.monomials import Monomials
+from invariant.storage import storable
 
 
 def find_outliers(samples: Samples) -> Array:
@@ -108,3 +111,25 @@ def deblurred(model: Linear, samples: Samples, variance: Array) -> Linear:
     strengths, directions = np.linalg.eigh(gram)
     change = directions @ (directions.T @ pull / strengths.clip(0.3)[:, None])
     return Linear(terms, model.coefficients + whitening @ change)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Offset(Model):
+    model: Model
+    offset: Array
+
+    def __call__(self, points: Array) -> Array:
+        return self.model(points) + self.offset
+
+
+def creeping(model: Model, z: Array, increments: Array) -> list[Model]:
+    """Rivals in which a state that never moves, but is read in coarse steps, moves by less."""
+    steps = np.zeros(z.shape[1])
+    for axis in np.flatnonzero(~increments.any(axis=0)):
+        gaps = np.diff(np.unique(z[:, axis]))
+        if 2 <= len(gaps) < len(z) / 5 and np.allclose(
+            gaps, gaps.min() * np.rint(gaps / gaps.min())
+        ):
+            steps[axis] = gaps.min() / 2
+    return [Offset(model, steps), Offset(model, -steps)] if steps.any() else []

@@ -53,3 +53,9 @@ def test_choices_lie_in_their_domain_and_reach_its_extremes(domain):
     assert domain.unit.margin(points).max() < 1e-9
     assert points.min(axis=0) == pytest.approx(-1)
     assert points.max(axis=0) == pytest.approx(1)
+
+
+def test_a_slow_turn_towards_an_obstacle_is_seen():
+    X = inv.Box([-1, 0], [1, 2 * np.pi], periodic=[1]).without(inv.Ball([0, 3], 0.3))
+    result = inv.estimate(lambda x: x * np.array([0.5, 1]) + np.array([0, 1e-4]), X)
+    assert result.inner.volume() == 0

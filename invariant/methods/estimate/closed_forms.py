@@ -82,7 +82,7 @@ def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) ->
 
 def _states(verdicts: Verdicts, rng: np.random.Generator) -> Array:
     best = verdicts.best
-    inside = _INSIDE // 3 if best.loop.guide else _INSIDE  # steered sets have smoother edges
+    inside = _INSIDE // 3 if best.loop.steered else _INSIDE  # steered sets have smoother edges
     count = min(inside / max(best.share, 1e-9), _MOST_STATES, _MOST_STEPS / best.effort)
     return verdicts.domain.unit.sample(int(max(count, 30_000)), rng)
 

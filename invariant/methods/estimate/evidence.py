@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from invariant.arrays import Array, row_max
 from invariant.bases import embed
@@ -15,11 +14,19 @@ from invariant.data import Transitions
 from invariant.domains import Domain, sample_jointly
 from invariant.lookahead import Dynamics, Modelled
 from invariant.lookahead.dynamics import regressors
-from invariant.models import FAR, Exits, Model, find_coverage, find_exits, learn, needed
+from invariant.models import (
+    FAR,
+    Exits,
+    creeping,
+    find_coverage,
+    find_exits,
+    find_feedback,
+    learn,
+    needed,
+)
 from invariant.storage import storable
 
 _NEAR = 1.25  # pairs further outside X's box than this would only pull the model away from X
-_TIED = 0.02  # an input that the state predicts to this share of its half-range is a feedback
 
 
 @storable
@@ -58,7 +65,8 @@ def weigh(
     notes = list(data.notes)
     uniform, *drawn = sample_jointly([d.unit for d in (X, U, W) if d], needed(z), rng)
     reach = row_max(np.abs(z_next))
-    tied, feedback = _find_feedback(embed(z, X.periodic), a[:, : U.dim if U else 0], rng)
+    moves = X.unit.wrap(z_next.clip(-FAR, FAR) - z)
+    tied, feedback = find_feedback(embed(z, X.periodic), a[:, : U.dim if U else 0], moves, rng)
     free = tuple(axis for axis in range(a.shape[1]) if axis not in tied)
     one_sided = bool(U and (U.upper > U.lower)[tied].any())
     if U and tied:
@@ -75,13 +83,16 @@ def weigh(
     if glitches := int((~usable & ~exits).sum()):
         notes.append(f"{glitches:,} lone pairs that land very far away were left out as outliers.")
     if usable.sum() < fewest_pairs(points.shape[1]):  # nearly all exit, so that no model is needed
-        usable, z_next = np.ones(len(z), bool), z + FAR
+        usable, moves = np.ones(len(z), bool), np.full(z.shape, FAR)
     follows = (follows & np.roll(usable, 1))[usable]
-    increments = X.unit.wrap(z_next[usable] - z[usable])
+    increments = moves[usable]
     fit = learn(
         points[usable], increments, probes, rng, None if even else follows, even, X.periodic
     )
     model, rivals = fit.model, fit.rivals
+    if hidden := creeping(model, z[usable], increments):
+        rivals = [*rivals, *hidden]
+        notes.append("A state with coarse readings never changes, so it may creep unseen.")
     if exits.any():
         some = slice(None, None, -(-len(points) // 60_000))
         votes = [(model, 3), (model, 1), (model, 5), *((rival, 3) for rival in rivals)]
@@ -122,22 +133,3 @@ def _in_unit_coordinates(
         )
     follows = np.r_[False, (data.x[1:] == data.x_next[:-1]).all(axis=1) & near[:-1]]
     return z[near], X.to_unit(data.x_next[near]), a[near], follows[near]
-
-
-def _find_feedback(
-    points: Array, u: Array, rng: np.random.Generator
-) -> tuple[list[int], Model | None]:
-    """The input axes that the state determines, and a model of them."""
-    if not u.size:
-        return [], None
-    some = rng.permutation(len(u))[:3000]
-    neighbour = some[KDTree(points[some]).query(points[some], 2)[1][:, 1]]
-    nearby, anywhere = (
-        np.abs(u[some] - u[other]).mean(axis=0) for other in (neighbour, some[::-1])
-    )
-    suspects = np.flatnonzero(nearby < 0.7 * anywhere + _TIED).tolist()
-    fits = {axis: learn(points, u[:, [axis]], points, rng) for axis in suspects}
-    tied = [axis for axis, fit in fits.items() if fit.misses.mean() < _TIED]
-    if len(tied) > 1:
-        return tied, learn(points, u[:, tied], points, rng).model
-    return tied, fits[tied[0]].model if tied else None

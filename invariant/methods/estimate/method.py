@@ -11,7 +11,7 @@ import numpy as np
 from invariant.arrays import Seed
 from invariant.data import Map, Simulator, System, Transitions
 from invariant.domains import Box, Domain, Inputs, input_domain, sample_jointly, state_domain
-from invariant.lookahead import Simulated, close_loop, look_ahead
+from invariant.lookahead import Lookahead, Simulated, close_loop, look_ahead
 from invariant.methods.estimate.budget import spend
 from invariant.methods.estimate.evidence import Evidence, weigh
 from invariant.methods.estimate.result import Estimate
@@ -60,8 +60,32 @@ def estimate(
     else:
         evidence = spend(Simulator(source, workers, frugal=True), budget, X, U, W, rng)
     lookahead = look_ahead(close_loop(evidence.best, rng), rng)
+    if evidence.rivals:
+        evidence, lookahead = _with_leeway(evidence, lookahead, rng)
     names = source.names if isinstance(source, Transitions) else ()
     return Estimate(X, names, evidence, lookahead, int(rng.integers(2**32)))
+
+
+def _with_leeway(
+    evidence: Evidence, strict: Lookahead, rng: np.random.Generator
+) -> tuple[Evidence, Lookahead]:
+    """Orbits may come to rest on X's edge, and a model's error may put that place just outside."""
+    best, domains = evidence.best, (evidence.best.X, evidence.best.U, evidence.best.W)
+    z, *drawn = sample_jointly([domain.unit for domain in domains if domain], 500, rng)
+    a = np.hstack([z[:, :0], *drawn])
+    doubt = max(np.abs(rival.step(z, a) - best.step(z, a)).mean() for rival in evidence.rivals)
+    leeway = min(30 * float(doubt), 0.01)
+    loop = replace(strict.loop, dynamics=replace(best, clearance=-leeway))
+    if (
+        strict.share > 0.8
+        or (lenient := look_ahead(loop, rng, 1000)).share < 1.2 * strict.share + 0.05
+    ):
+        return evidence, strict
+    note = (
+        "Many orbits graze the edge of X, within the model's error. The best guess lets them pass "
+        f"it by {leeway:.1g} of its half-width; widen X a little if they may."
+    )
+    return replace(evidence, notes=(*evidence.notes, note)), lenient
 
 
 def _from_data(

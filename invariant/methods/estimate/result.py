@@ -104,7 +104,7 @@ class Estimate(StateSet):
                     "Give one input, or one for each state."
                 )
             wishes = np.broadcast_to(wishes, (len(states), self.inputs.dim))
-        u = self._filter(self.domain.to_unit(states), wishes)
+        u = self._filter(self.domain.to_unit(states).clip(-10, 10), wishes)
         return u[0] if single else u
 
     def holds(self, z: Array) -> Array:
@@ -121,6 +121,11 @@ class Estimate(StateSet):
         notes = [*self._evidence.notes]
         if not self._lookahead.share:
             notes.append("The set is empty, or has no volume: every state tried leaves X.")
+        if not self._lookahead.settled:
+            notes.append(
+                "Orbits had not settled, so the best guess holds only for the horizon, "
+                "and may be far too large."
+            )
         notes += [note for form in (self.outer, self.inner) for note in form.facts.get("notes", ())]
         return {**facts, "undecided_share_of_X": self.undecided, "notes": tuple(notes)}
 
@@ -134,7 +139,7 @@ class Estimate(StateSet):
         if not isinstance(dynamics := self._evidence.best, Simulated):
             return self
         dynamics = replace(dynamics, simulator=simulator)
-        lookahead = replace(self._lookahead, loop=replace(self._lookahead.loop, dynamics=dynamics))
+        lookahead = self._lookahead.through(dynamics)
         return replace(self, _evidence=replace(self._evidence, best=dynamics), _lookahead=lookahead)
 
     @cached_property

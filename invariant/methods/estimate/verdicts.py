@@ -44,7 +44,10 @@ class Verdicts:
         if not self.best.settled:
             return f"Orbits were still leaving X, or drifting, after {self.best.horizon:,} steps."
         if not (self.cautious.share and self.cautious.settled):
-            return "The orbits that stay in X all pass where there are no data. Record some there."
+            inputs = ", or need other inputs" if self.evidence.best.U else ""
+            return (
+                f"The orbits that stay in X all pass where there are no data{inputs}. Record more."
+            )
         if not all(rival.share and rival.settled for rival in self._rivals):
             return (
                 "Under some models that fit about as well, no state surely stays. Record more data."
@@ -67,7 +70,8 @@ class Verdicts:
     def _hopeful(self) -> Lookahead:
         if (dynamics := self.evidence.cautious) is None:
             return self.best
-        return replace(self.best, loop=self._steered(replace(dynamics, hopeful=True)))
+        hopeful = replace(dynamics, hopeful=True, clearance=self.best.loop.dynamics.clearance)
+        return replace(self.best, loop=self._steered(hopeful))
 
     @cached_property
     def _rivals(self) -> list[Lookahead]:

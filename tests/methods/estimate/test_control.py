@@ -175,3 +175,45 @@ def test_safe_input_refuses_what_it_cannot_use(learned):
             learned.safe_input(*arguments)
     with pytest.raises(ValueError, match="no inputs"):
         inv.estimate(lambda x: x / 2, X).safe_input([0, 0])
+
+
+def test_noise_does_not_hide_a_feedback():
+    line, rng = inv.Box([-1], [1]), np.random.default_rng(0)
+    x = line.sample(2000)
+    u, noise = np.clip(-3 * x, -1, 1), 0.05 * rng.normal(size=(2, *x.shape))
+    data = inv.Transitions(x + noise[0], 1.2 * x + 0.1 * u + noise[1], u)
+    result = inv.estimate(data, line, inputs=U)  # the set is |x| ≤ 0.5
+    assert not result.inner.contains(np.r_[-1:-0.5:50j, 1:0.5:50j] * 1.001).any()
+    assert "function of the state" in str(result)
+
+
+def test_a_small_random_signal_on_a_feedback_tells_of_all_inputs():
+    x = X.sample(5000)
+    u = 0.7 * np.tanh(-x[:, :1] - x[:, 1:]) + np.random.default_rng(0).uniform(-0.2, 0.2, (5000, 1))
+    result = inv.estimate(inv.Transitions(x, system(x, u), u), X, inputs=U)
+    assert wrong(result, can_brake(STATES)).sum() < 0.05
+
+
+@pytest.mark.parametrize("decay", [1, 0.999])
+def test_a_steady_push_on_a_slow_state_is_seen(decay):
+    def step(x, w):
+        return x * np.array([decay, 0.5]) + w * np.array([0.0012, 0.1])
+
+    result = inv.estimate(step, inv.Box([-1, -1], [1, 1]), disturbances=U)
+    assert result.volume() == result.inner.volume() == 0
+
+
+def test_a_ball_of_inputs_is_used_to_its_rim():
+    square, disc = inv.Box([-1, -1], [1, 1]), inv.Ball([0, 0], 1)
+    result, x = (
+        inv.estimate(lambda x, u: 1.2 * x + 0.1 * u, square, inputs=disc),
+        square.sample(20_000),
+    )
+    assert (wrong(result, np.linalg.norm(x, axis=1) <= 0.5, x) <= [0, 0.7]).all()
+
+
+def test_a_drain_that_no_input_stops_leaves_nothing():
+    def step(x, u):
+        return x * np.array([0.5, 1]) + u * np.array([0.1, 0]) - np.array([0, 1e-3])
+
+    assert inv.estimate(step, inv.Box([-1, -1], [1, 1]), inputs=U).volume() == 0

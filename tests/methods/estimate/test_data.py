@@ -142,3 +142,20 @@ def test_an_exact_model_leaves_the_rest_of_the_budget():
 def test_bad_input_names_its_cause(source, options, message):
     with pytest.raises(ValueError, match=message):
         inv.estimate(source, SQUARE, **options)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_does_not_empty_a_tank_that_drains_to_the_edge(seed):
+    tanks, rng = inv.Box([0, 0], [1, 1]), np.random.default_rng(seed)
+    x = tanks.sample(2000, rng)
+    x_next = x @ np.array([[0.9, 0], [0.05, 0.8]]) + 1e-4 * rng.normal(size=x.shape)
+    result = inv.estimate(inv.Transitions(x, x_next), tanks)
+    assert result.volume() == result.outer.volume() == 1
+
+
+def test_motion_below_the_step_of_a_reading_is_not_rest():
+    line = inv.Box([-1], [1])
+    x = np.round(line.sample(2000) / 0.05) * 0.05
+    result = inv.estimate(inv.Transitions(x, x), line)
+    assert result.inner.volume() == 0
+    assert "creep" in str(result)
