@@ -77,7 +77,7 @@ def separate(
     low, high = -np.ones(len(allowed)), np.ones(len(forbidden))
     spots, moves = np.vstack([allowed[:500], forbidden[:500]]), np.empty((2, 0, X.dim))
     barred, sought, leak = np.empty(0, int), allowed[:0], 0.0
-    most = 450 if X.dim <= 3 or successor else 600
+    most = 60 if X.dim == 1 else 450 if X.dim <= 3 or successor else 600
     # A price on the coefficients' size keeps g from growing without end between the two classes.
     roughness = pool.size * (5e-8 if X.dim <= 2 else 1e-8)
     growth, repairs = list(_GROWTH), 0
