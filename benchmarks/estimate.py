@@ -50,7 +50,7 @@ def network(x):
 
 # Name: the map, X, the pairs, the noise on x and x⁺ in half-widths, and the steps to simulate.
 TUNED = {
-    name: (system, system.domain, pairs, 0, 2000)
+    name: (system, system.domain, pairs, 0, 600)
     for name, pairs in {
         "julia": 30_000,
         "flower": 10_000,

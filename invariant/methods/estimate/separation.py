@@ -23,7 +23,7 @@ _PRICE = 150  # of a forbidden state, against 1 for an allowed one
 _SIDE_PRICE = 15  # of a leak, or of a forbidden state that was sought out
 _DECAY = 0.2  # ρ
 _GROWTH = (0.15, 0.4, 0.7, 1)  # each round's share of the most centres
-_REPAIRS = 4
+_REPAIRS = 6
 _HOPELESS = 0.05  # a share that leaks, which further repairs do not mend
 _FINE = 0.002  # of the set's volume: with no more lost, further centres are not worth their time
 
@@ -81,14 +81,16 @@ def separate(
     # A price on the coefficients' size keeps g from growing without end between the two classes.
     roughness = pool.size * (5e-8 if X.dim <= 2 else 1e-8)
     growth, repairs = list(_GROWTH), 0
+    repaired: list[tuple[float, Separator]] = []  # a repair can open new flaws, so keep them all
     for _ in counting("Fitting a formula", len(_GROWTH) + _REPAIRS, "rounds"):
         if growth:
             g = g.grown(rng.permutation(spots), int(growth.pop(0) * most))
             size = len(g.centers) + 200
             kept, chance = _draw(low + 1, 8 * size, rng)
-            barred = np.union1d(barred[high[barred] < 1.5], _draw(-high, 15 * size, rng)[0])
+            barred = barred[high[barred] < 1.5]
         else:
             repairs += 1
+        barred = np.union1d(barred, _draw(-high, (6 if repairs else 15) * size, rng)[0])
         phi = g.features
         rows: list[_Rows] = [
             (phi(allowed[kept]), -1, pool.weight / chance),
@@ -111,13 +113,15 @@ def separate(
         if successor:
             moves, leak = _with_leaks(moves, allowed[low < 1][:30_000], g, successor, rng)
             spots = np.vstack([spots, moves[1][g(moves[1]) > -0.5][-1000:]])
-        sound = (high[overlooked] < 0).sum() <= 1e-4 * pool.size and leak < 0.002
-        if repairs == _REPAIRS or (repairs and (sound or leak > _HOPELESS)):
-            break
+        if repairs:
+            flaw = max((high[overlooked] < 0).sum() / (1e-4 * pool.size), leak / 0.002)
+            repaired.append((flaw, g))
+            if flaw <= 1 or leak > _HOPELESS or repairs == _REPAIRS:
+                break
         if len(growth) < 2:
             edge = forbidden[np.argsort(high)[:4000]]
             sought = np.vstack([sought, _near_misses(X, edge, g, is_allowed, rng)])
-    return g
+    return min(repaired, key=lambda entry: entry[0])[1] if repaired else g
 
 
 def _draw(overshoot: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
