@@ -1,7 +1,7 @@
 """A rough value function that picks inputs and disturbances.
 
 V(z) is the worst margin that the orbit of z meets under the best inputs and the worst
-disturbances. Its own zero level is never used: an orbit that survives is its own witness.
+disturbances. Its zero level is never trusted: an orbit that survives is its own witness.
 """
 
 from __future__ import annotations
@@ -35,6 +35,9 @@ class Guide:
     def actions(self) -> Array:
         return pairings(self.inputs, self.disturbances)
 
+    def value(self, z: Array) -> Array:
+        return self.features.combine(z.astype(np.float32), self.coefficients)
+
     def play(self, dynamics: Dynamics, z: Array, steps: int) -> tuple[Array, Array, Array]:
         """The best input against the worst disturbance: that action, and the result of its hold."""
         count = len(z)
@@ -43,7 +46,7 @@ class Guide:
         chosen, end, worst = np.empty(count, int), np.empty(z.shape, order="F"), np.empty(count)
         for rows in blocks(count, 30_000 // len(self.actions)):
             ends, worsts = _hold_each(dynamics, z[rows], self.actions, steps)
-            score = self.features.combine(ends.astype(np.float32), self.coefficients)
+            score = self.value(ends)
             score += np.where(worsts > ROUNDING, 10 + worsts, -10.0 * (worsts == -np.inf))
             score = score.reshape(len(self.inputs), len(self.disturbances), -1)
             each = np.arange(score.shape[2])

@@ -84,7 +84,14 @@ def _pilot(loop: Loop, rng: np.random.Generator, survivors: int) -> Lookahead:
     havens = None
     if len(alive) > 10 * X.dim:
         orbits = chain([starts[doomed]], (z for _, _, z in loop.follow(starts[doomed], legs)))
-        havens = find_havens(X, starts[: alive[-1] + 1], starts[alive], z, orbits)
+        havens = find_havens(
+            X,
+            starts[: alive[-1] + 1],
+            starts[alive],
+            z,
+            orbits,
+            loop.guide if loop.steered else None,
+        )
     return Lookahead(loop, 2 * legs if settled else legs, havens, share, effort, settled)
 
 
