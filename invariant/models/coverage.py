@@ -60,11 +60,14 @@ def find_coverage(points: Array, uniform: Array) -> Coverage | None:
     # A uniform sample would leave about 1 / K of the region beyond each edge.
     cut = (probes @ normals.T > offsets).mean(axis=0) > 12 / min(len(points), PROBES / 2)
     probes = probes[: PROBES if dim <= 4 else 2000]
-    radius = min(1.15 * KDTree(reference).query(probes, workers=-1)[0].max(), 0.25 * np.sqrt(dim))
+    usual_gap = 1.15 * KDTree(reference).query(probes, workers=-1)[0].max()
+    radius = min(usual_gap, 0.25 * np.sqrt(dim))
+    # In many dimensions even a large uniform sample has wide gaps, which held-out pairs do test.
+    harmless = usual_gap if len(points) >= 200 * dim else radius
     points = _one_to_a_cell(points, radius / 4)
     edges = normals[cut], offsets[cut], -offsets[2 * dim : 3 * dim] + 1e-9, offsets[:dim] - 1e-9
     inside = Coverage(points, np.inf, *edges)(probes)
-    if KDTree(points).query(probes[inside], workers=-1)[0].max(initial=0) <= radius:
+    if KDTree(points).query(probes[inside], workers=-1)[0].max(initial=0) <= harmless:
         points, radius = points[:0], np.inf
     return Coverage(points, radius, *edges) if cut.any() or len(points) else None
 

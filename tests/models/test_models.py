@@ -54,7 +54,7 @@ def test_under_noise_the_rivals_bracket_the_truth():
     assert ((guesses.min(axis=0) <= truth) & (truth <= guesses.max(axis=0))).mean() > 0.9
 
 
-@pytest.mark.parametrize("dim", [1, 2, 4])
+@pytest.mark.parametrize("dim", [1, 2, 4, 10])
 def test_uniform_data_leave_no_gap(dim):
     points = uniform(3000, dim)
     assert find_coverage(points, uniform(needed(points), dim, seed=1)) is None

@@ -43,7 +43,8 @@ def estimate(
         seed: Fixes every random draw.
         workers: How many joblib workers share a slow map. The result does not depend on it.
     """
-    X, rng = state_domain(X), np.random.default_rng(seed)
+    # A stream of its own: with the one that drew the data, probes for gaps would land on the data.
+    X, rng = state_domain(X), np.random.default_rng(seed).spawn(2)[1]
     if isinstance(source, System):
         inputs = source.inputs if inputs is None else inputs
         disturbances = source.disturbances if disturbances is None else disturbances

@@ -159,3 +159,10 @@ def test_motion_below_the_step_of_a_reading_is_not_rest():
     result = inv.estimate(inv.Transitions(x, x), line)
     assert result.inner.volume() == 0
     assert "creep" in str(result)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_gaps_are_found_whichever_seed_drew_the_data(seed):
+    X = inv.Box([-1] * 8, [1] * 8)
+    result = inv.estimate(inv.sample(lambda x: x / 2, X, 1500, seed=seed), X)
+    assert result.undecided > 0.1
