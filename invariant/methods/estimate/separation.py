@@ -103,8 +103,8 @@ def separate(
         low, high = g(allowed), g(forbidden)
         holes = rng.permutation(np.setdiff1d(np.flatnonzero(was_clear & (low > 0)), kept))[:100]
         kept, chance = np.r_[kept, holes], np.r_[chance, np.ones(len(holes))]
-        if successor and len(growth) < 3 and low.min() > -0.5:
-            break  # nothing is claimed, and more rows cannot change that
+        if successor and len(growth) < 3 and (low < 0).mean() < 0.25:
+            break  # no more is claimed than where orbits gather, and more rows cannot change that
         if pool.weight * (low > 0).sum() < _FINE * pool.size:
             growth = []
         spots = np.vstack([allowed[low > -1][:3000], forbidden[high < 1.01][:300]])
