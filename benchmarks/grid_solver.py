@@ -131,4 +131,4 @@ if __name__ == "__main__":
     row("System", "Nodes an axis", "Grid error", "Grid, s", "Our error", "Ours, s", "Ratio")
     integrators(1, (51, 101, 201))
     integrators(2, (15, 21, 29))
-    dubins((31, 41, 61))
+    dubins((31, 41, 61, 101))
