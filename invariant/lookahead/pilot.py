@@ -72,7 +72,7 @@ def _pilot(loop: Loop, rng: np.random.Generator, survivors: int) -> Lookahead:
             kept = len(rows) / len(alive)
             alive, z, share, legs = alive[rows], moved, share * kept, legs + span
             if legs >= loop.most_legs:
-                settled = kept > 0.99 or not len(alive)
+                settled = not len(alive) or (kept > 0.99 and not _scout(loop, z[:_SCOUTS], 96))
                 break
             if kept == 1 and legs >= due:
                 due = legs + (trouble := _scout(loop, z[:_SCOUTS], max(3 * legs, 96)))
@@ -92,7 +92,9 @@ def _pilot(loop: Loop, rng: np.random.Generator, survivors: int) -> Lookahead:
             orbits,
             loop.guide if loop.steered else None,
         )
-    return Lookahead(loop, 2 * legs if settled else legs, havens, share, effort, settled)
+    if settled:  # unsteered escapes can have a long, thin tail, in which a round is quiet by chance
+        legs = 2 * legs if loop.steered else max(4 * legs, 256 // loop.steps)
+    return Lookahead(loop, legs, havens, share, effort, settled)
 
 
 def _scout(loop: Loop, z: Array, legs: int) -> float:
