@@ -55,8 +55,8 @@ ax = inner.plot()
 ax.plot(*plain.T, "--", color="#d55e00", label="no terminal set")
 ax.plot(*plain[-1], "x", color="#d55e00", markersize=9, label="infeasible")
 ax.plot(*guarded.T, color="black", label="inner as the terminal set")
-ax.add_artist(ax.get_legend())
-ax.legend(loc="lower left", fontsize="small")
+handles = [*ax.get_legend().legend_handles, *ax.lines]
+ax.legend(handles=handles, loc="lower left", fontsize="small")
 ax.set(xlabel="position", ylabel="speed")
 figure = ax.figure
 
