@@ -11,7 +11,7 @@ from invariant.arrays import Array, as_rows, whole_number
 from invariant.audit.trials import overshoot
 from invariant.data import Map, Simulator, System
 from invariant.domains import Domain, Inputs, input_domain
-from invariant.lookahead import Simulated, close_loop, look_ahead
+from invariant.lookahead import Loop, Simulated, close_loop, look_ahead
 from invariant.progress import progress
 from invariant.sets import StateSet
 
@@ -65,9 +65,15 @@ class Simulation:
 
     def follow(self, x: Array, policy: Policy | None = None) -> tuple[Array, Array]:
         """Whether each orbit leaves X within the horizon, and its overshoot as it does."""
+        left, loss = self._follow(self.loop, x, policy)
+        for loop in self.loop.under_steady_pushes():
+            rows = np.flatnonzero(~left)
+            left[rows], loss[rows] = self._follow(loop, x[rows], policy)
+        return left, loss
+
+    def _follow(self, loop: Loop, x: Array, policy: Policy | None) -> tuple[Array, Array]:
         left, loss = np.zeros(len(x), bool), np.zeros(len(x))
-        rows, loop = np.arange(len(x)), self.loop
-        actions = x[:, :0]
+        rows, actions = np.arange(len(x)), x[:, :0]
         with progress("Simulating", self.horizon, "steps") as bar:
             for k in range(self.horizon):
                 if not len(rows):

@@ -43,3 +43,14 @@ def test_the_command_shows_that_the_real_actuator_is_weaker(result, tmp_path):
     assert facts["excess"] == pytest.approx(100 * (half_width / 0.25 - 1), abs=15)
     assert facts["escaping"] > 40
     assert "look ahead through SOURCE" in run.stderr
+
+
+def test_a_steady_push_on_a_slow_state_fails_the_audit():
+    square = inv.Box([-1, -1], [1, 1])
+    everything = inv.estimate(lambda x: x / 2, square).inner
+
+    def step(x, w):
+        return x * [1, 0.5] + w * [0.002, 0.1]
+
+    report = inv.validate(everything, step, disturbances=inv.Box([-1], [1]), samples=20)
+    assert report.escaping == 100

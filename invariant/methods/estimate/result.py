@@ -120,7 +120,8 @@ class Estimate(StateSet):
             facts |= {f"{name}volume": volume, f"{name}volume_error": volume.error}
         notes = [*self._evidence.notes]
         if not self._lookahead.share:
-            notes.append("The set is empty, or has no volume: every state tried leaves X.")
+            what = "best guess" if self.undecided else "set"
+            notes.append(f"The {what} is empty, or has no volume: every state tried leaves X.")
         if not self._lookahead.settled:
             notes.append(
                 "Orbits had not settled, so the best guess holds only for the horizon, "
