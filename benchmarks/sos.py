@@ -121,13 +121,15 @@ def _errors(found: inv.ClosedForm) -> str:
 
 
 def rows(degree: int) -> Iterator[tuple[str, float, str]]:
-    found, seconds = timed(lambda: inv.sos(systems.julia, X, degree=degree), repeats=3)
+    found, seconds = timed(lambda: inv.sos(systems.julia, X, degree=degree), repeats=5)
     yield "sos, with its check", seconds, _errors(found)
     for solver, ladder in SETTINGS.items():
         for settings in ladder:
             name, seconds = f"textbook, {solver} at {next(iter(settings.values())):.0e}", np.nan
             try:
-                answer, seconds = timed(partial(textbook, degree, solver, settings))
+                answer, seconds = timed(run := partial(textbook, degree, solver, settings))
+                if seconds < 1:
+                    _, seconds = timed(run, repeats=5)
                 found = checked(degree, *answer)
             except (inv.SolverError, cp.SolverError) as error:
                 yield name, seconds, str(error)
@@ -140,4 +142,4 @@ if __name__ == "__main__":
     if degree < 2 or degree % 2:
         sys.exit("The textbook program needs a positive even degree.")
     for name, seconds, outcome in rows(degree):
-        print(f"{name:28} {seconds:7.2f} s  {outcome}", flush=True)
+        print(f"{name:28} {seconds:7.3f} s  {outcome}", flush=True)

@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import invariant as inv
 import systems
 from invariant import limits
 from invariant.methods.sum_of_squares import interior_point, method
 from invariant.methods.sum_of_squares.certificate import Checker
+from invariant.methods.sum_of_squares.cones import reach
 from invariant.methods.sum_of_squares.polynomials import fit_map
 from invariant.methods.sum_of_squares.program import assemble
 from systems import henon, julia
@@ -158,20 +160,45 @@ def test_an_earlier_iterate_stands_in_for_a_spoilt_one(monkeypatch):
     assert inv.sos(julia, julia.domain, degree=6).volume() == pytest.approx(expected, rel=1e-3)
 
 
-def test_a_small_error_is_met_by_solving_again_with_a_margin(monkeypatch):
+@pytest.mark.parametrize("blurs", [[1e-6, 1e-6], [1e-6, 1e-5, 1e-5]], ids=["steady", "growing"])
+def test_a_small_error_is_met_by_solving_again_with_a_margin(monkeypatch, blurs):
     expected, calls = inv.sos(julia, julia.domain, degree=6).volume(), []
 
     def blurred(answer):
+        answer.grams[0][1] += blurs[len(calls)] * np.eye(len(answer.grams[0][1]))
         calls.append(answer)
-        answer.grams[0][1] += 1e-6 * np.eye(len(answer.grams[0][1]))
         return [answer]
 
     solving(monkeypatch, blurred)
     monkeypatch.setattr("invariant.methods.sum_of_squares.certificate._LARGEST_LEVEL", 1e-8)
     found = inv.sos(julia, julia.domain, degree=6)
-    assert len(calls) == 2
+    assert len(calls) == len(blurs)
     assert found.level < 1e-8
     assert expected <= found.volume() < 1.02 * expected
+
+
+@quick
+@given(seeds, st.integers(1, 4))
+def test_a_step_reaches_the_edge_of_the_nearest_cone(seed, count):
+    rng, moves = np.random.default_rng(seed), []
+    for side in rng.integers(1, 9, count):
+        move = rng.normal(size=(side, side))
+        moves.append((10 ** rng.uniform(-1, 1, side), move + move.T))
+    step = reach(moves, 2.0)
+    lowest = min(np.linalg.eigvalsh(np.diag(d) + step * move)[0] for d, move in moves)
+    assert 0 < step <= 2
+    assert lowest > -1e-12
+    assert step == 2 or lowest < 1e-12
+
+
+def test_the_set_is_the_same_for_any_number_of_threads_and_they_are_handed_back():
+    sets = []
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            before = threadpool_info()
+            sets.append(inv.sos(julia, julia.domain, degree=10))
+            assert threadpool_info() == before
+    assert sets[0].coefficients == pytest.approx(sets[1].coefficients, abs=1e-9)
 
 
 def test_a_solver_that_claims_success_is_not_believed(monkeypatch):

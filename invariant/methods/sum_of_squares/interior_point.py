@@ -2,7 +2,7 @@
 
 Each equation sees a Gram matrix through one vector p, so the normal matrix is a sum of entrywise
 squares. With N nodes and a block of side s that costs N²s, where a general solver spends N²s².
-The steps are Mehrotra's, in the Nesterov-Todd scaling.
+The steps are Mehrotra's. Large arrays are reused, as fresh memory costs as much as the arithmetic.
 """
 
 from __future__ import annotations
@@ -11,165 +11,155 @@ from collections import deque
 from contextlib import suppress
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from invariant.arrays import Array
-from invariant.methods.sum_of_squares.program import (
-    TRACE_PRICE,
-    Answer,
-    Identity,
-    Program,
-    moments,
-    squares,
-)
+from invariant.methods.sum_of_squares.cones import Cone, reach, succeeded
+from invariant.methods.sum_of_squares.program import Answer, Identity, Program, squares
 from invariant.progress import progress
-from invariant.solvers import invert_lower
 
 _MOST_STEPS = 80
 _KEPT = 10  # iterates
 _FEASIBLE = 1e-10
-_NEARLY = 1e3  # within this factor of both tolerances, rounding may end progress
+_NEARLY = 20  # within this factor of the gap, rounding may end progress
 _TO_BOUNDARY = 0.95
+_SMALL_COST = 0.05  # the cost is about the set's share of X; below this, the gap is absolute
 
 
-def solve_interior_point(program: Program, gap: float = 1e-5) -> list[Answer]:
+def solve_interior_point(program: Program, gap: float = 5e-4) -> list[Answer]:
     """The last iterates on the way to a relative `gap`, newest first, for the caller to check.
 
     Rounding grows as the gap closes, so an earlier one may make the better certificate.
     """
-    parts = [_Part(identity.at_nodes()) for identity in program.identities]
-    y = np.zeros(len(program.cost))
+    point = _Iterate(program)
     answers: deque[Answer] = deque(maxlen=_KEPT)
-    least, stalled = np.inf, 0
+    least, stalled, last_off = np.inf, 0, np.inf
     with (
         progress("Solving the SDP", unit="steps") as bar,
         suppress(np.linalg.LinAlgError, FloatingPointError),
         np.errstate(over="raise", invalid="raise", divide="raise"),
     ):
         for _ in range(_MOST_STEPS):
-            imbalance = program.cost + sum(part.dual @ part.identity.linear for part in parts)
-            excess = sum(part.gap() for part in parts) + abs(imbalance @ y)
-            off = max(np.abs(part.identity.residual(y, part.Q)).max() for part in parts)
-            excess /= 1 + abs(program.cost @ y)
-            error = float(max(excess / gap, off / _FEASIBLE))
-            answers.appendleft(Answer(y, [part.Q for part in parts], bool(excess < _NEARLY * gap)))
-            stalled += least < _NEARLY
-            if error < least:
-                least, stalled = error, 0
-            if error <= 1 or stalled > 3:
+            excess, off = point.measure()
+            grams = [[cone.gram() for cone in part.cones] for part in point.parts]
+            answers.appendleft(Answer(point.y, grams, excess < _NEARLY * gap))
+            # Exact steps only lower the residuals, so rounding rules once they rise.
+            if excess <= gap and not _FEASIBLE < off < last_off:
                 break
-            y = _step(parts, y, imbalance)
+            stalled = stalled + 1 if least < _NEARLY * gap and excess > 0.9 * least else 0
+            if stalled > 3:
+                break
+            least, last_off = min(least, excess), off
+            point.step()
             bar.update()
     return list(answers)
 
 
-def _step(parts: list[_Part], y: Array, imbalance: Array) -> Array:
-    for part in parts:
-        part.linearise(y)
-    whitened = np.vstack([part.linear for part in parts])
-    inverse = invert_lower(np.asarray(np.linalg.qr(whitened, mode="r")).T)
+class _Iterate:
+    """y and the identities' parts. Each `step` follows a `measure`."""
 
-    def direction(targets: list[list[Array]], rounds: int) -> tuple[Array, float, float]:
+    def __init__(self, program: Program) -> None:
+        self.cost, self.y = program.cost, np.zeros(len(program.cost))
+        ends = np.cumsum([identity.count for identity in program.identities])
+        self._whitened = np.empty((ends[-1], len(self.y)))
+        self._packed = np.empty_like(self._whitened, order="F")
+        shares = zip(program.identities, np.split(self._whitened, ends[:-1]), strict=True)
+        self.parts = [_Part(identity.at_nodes(), rows) for identity, rows in shares]
+        # Small blocks first: the limit that they set on a step often clears the large ones.
+        self._cones = [cone for part in self.parts for cone in part.cones][::-1]
+
+    def measure(self) -> tuple[float, float]:
+        """How far the cost may be above the optimum, relatively, and the largest residual."""
+        self._imbalance = self.cost + sum(part.dual @ part.identity.linear for part in self.parts)
+        self._gap = sum(cone.gap() for cone in self._cones)
+        excess = self._gap + abs(self._imbalance @ self.y)
+        off = max(part.measure(self.y) for part in self.parts)
+        return float(excess / (_SMALL_COST + abs(self.cost @ self.y))), off
+
+    def step(self) -> None:
+        for part in self.parts:
+            part.linearise()
+        self._packed[:] = self._whitened
+        packed, _ = succeeded(*lapack.dgeqrt(min(16, len(self.y)), self._packed, overwrite_a=1))
+        upper = np.asfortranarray(packed[: len(self.y)])
+        _, primal, dual = self._direction(upper, refinements=0)
+        centring = max(1 - min(primal, dual), 0.03) ** 2
+        mean = centring * self._gap / sum(len(cone.spectrum) for cone in self._cones)
+        for cone in self._cones:
+            cone.recentre(mean)
+        # Rounding matters only near the optimum.
+        dy, primal, dual = self._direction(upper, refinements=0 if self._gap > 0.1 else 2)
+        primal, dual = _TO_BOUNDARY * primal, _TO_BOUNDARY * dual
+        for part in self.parts:
+            part.advance(primal, dual)
+        self.y = self.y + primal * dy
+
+    def _direction(self, upper: Array, refinements: int) -> tuple[Array, float, float]:
         """Newton's step, refined against rounding, and how far each side can follow it."""
-        dy = np.zeros(len(y))
-        for part, target in zip(parts, targets, strict=True):
-            part.aim(target)
-        for _ in range(rounds):
-            wanted = [part.shortfall(dy) for part in parts]
-            force = imbalance + sum(part.d_dual @ part.identity.linear for part in parts)
-            change = -inverse.T @ (inverse @ (force + np.concatenate(wanted) @ whitened))
+        dy, parts = np.zeros(len(self.y)), self.parts
+        for part in parts:
+            part.d_dual[:] = 0
+        for _ in range(1 + refinements):
+            missing = [part.shortfall(dy) for part in parts]
+            if dy.any() and np.abs(np.concatenate(missing)).max() < _FEASIBLE / 10:
+                break
+            wanted = [part.whiten(rows) for part, rows in zip(parts, missing, strict=True)]
+            force = self._imbalance + sum(part.d_dual @ part.identity.linear for part in parts)
+            change = -lapack.dpotrs(upper, force + np.concatenate(wanted) @ self._whitened)[0]
             dy += change
             for part, rows in zip(parts, wanted, strict=True):
-                part.correct(part.whitening.T @ (rows + part.linear @ change))
-        primal, dual = np.min([part.reach() for part in parts], axis=0)
+                part.correct(rows + part.whitened @ change)
+        primal = reach(((cone.spectrum, cone.dQ) for cone in self._cones), 1 / _TO_BOUNDARY)
+        dual = reach(((cone.spectrum, cone.dS) for cone in self._cones), 1 / _TO_BOUNDARY)
         return dy, primal, dual
-
-    gap = sum(part.gap() for part in parts)
-    _, primal, dual = direction([[-np.diag(d) for d in part.spectra] for part in parts], 1)
-    centring = max(1 - min(primal, dual), 0.03) ** 2
-    mean = centring * gap / sum(len(Q) for part in parts for Q in part.Q)
-    rounds = 1 if gap > 0.1 else 3  # rounding matters only near the optimum
-    dy, primal, dual = direction([part.corrector(mean) for part in parts], rounds)
-    primal, dual = min(_TO_BOUNDARY * primal, 1), min(_TO_BOUNDARY * dual, 1)
-    for part in parts:
-        part.advance(primal, dual)
-    return y + primal * dy
 
 
 class _Part:
-    """One identity's Gram matrices Q, duals and slacks S, and the step being found for them.
+    """One identity's duals and cones. It keeps its whitened linear part in the rows it is given."""
 
-    dQ and dS are in scaled coordinates, in which Q and S are both diag(spectrum).
-    """
+    def __init__(self, identity: Identity, whitened: Array) -> None:
+        self.identity, self.whitened = identity, whitened
+        self.cones = [Cone(g, p) for g, p in identity.blocks]
+        self.dual, self.d_dual = np.zeros((2, identity.count))
+        self._normal, self._term = np.empty((2, identity.count, identity.count))
 
-    def __init__(self, identity: Identity) -> None:
-        self.identity = identity
-        self.dual = np.zeros(identity.count)
-        self.Q = [np.eye(p.shape[1]) / 10 for _, p in identity.blocks]
-        self.S = [10 * np.eye(len(Q)) for Q in self.Q]  # slacks that start too small jam
+    def measure(self, y: Array) -> float:
+        left = self.identity.linear @ y + self.identity.constant
+        self._residual = left - sum(cone.values() for cone in self.cones)
+        return float(np.abs(self._residual).max())
 
-    def gap(self) -> float:
-        return float(sum(np.vdot(Q, S) for Q, S in zip(self.Q, self.S, strict=True)))
-
-    def linearise(self, y: Array) -> None:
-        self.residual = self.identity.residual(y, self.Q)
-        self.scalings, self.spectra, self.scaled = [], [], []
-        normal = np.zeros((len(self.dual), len(self.dual)))
-        for (g, p), Q, S in zip(self.identity.blocks, self.Q, self.S, strict=True):
-            root = np.linalg.cholesky(Q)
-            _, spectrum, turn = np.linalg.svd(np.linalg.cholesky(S).T @ root)
-            self.scalings.append(root @ turn.T / np.sqrt(spectrum))
-            self.spectra.append(spectrum)
-            self.scaled.append((g, scaled := p @ self.scalings[-1]))
-            products = scaled @ scaled.T
-            products *= products
-            products *= g
-            products *= g[:, None]
-            normal += products
-        normal[np.diag_indices_from(normal)] *= 1 + 1e-14  # keeps it definite despite rounding
-        self.whitening = invert_lower(np.linalg.cholesky(normal))
-        self.linear = self.whitening @ self.identity.linear
-
-    def _slack_change(self, dual: Array) -> list[Array]:
-        return [
-            TRACE_PRICE * np.eye(len(S)) - moments(block, dual) - S
-            for block, S in zip(self.identity.blocks, self.S, strict=True)
-        ]
-
-    def aim(self, targets: list[Array]) -> None:
-        """Start a step for which dQ + dS = target."""
-        self.d_dual = np.zeros(len(self.dual))
-        changes = zip(self.scalings, self._slack_change(self.dual), strict=True)
-        self.dS = [R.T @ change @ R for R, change in changes]
-        self.dQ = [target - dS for target, dS in zip(targets, self.dS, strict=True)]
+    def linearise(self) -> None:
+        normal, term = self._normal, self._term
+        normal[:] = 0
+        for cone in self.cones:
+            cone.predict(self.dual)
+            g, scaled = cone.block
+            np.matmul(scaled, scaled.T, out=term)
+            term *= term
+            term *= g
+            term *= g[:, None]
+            normal += term
+        normal.flat[:: len(normal) + 1] *= 1 + 1e-14  # keeps it definite despite rounding
+        # Transposes are in Fortran's order, so LAPACK works on them in place.
+        (self._root,) = succeeded(*lapack.dpotrf(normal.T, lower=1, clean=0, overwrite_a=1))
+        self.whitened[:] = self.identity.linear
+        self.whitened[:] = blas.dtrsm(
+            1, self._root, self.whitened.T, side=1, lower=1, trans_a=1, overwrite_b=1
+        ).T
 
     def shortfall(self, dy: Array) -> Array:
-        left = self.residual + self.identity.linear @ dy - squares(self.scaled, self.dQ)
-        return self.whitening @ left
+        moved = squares([cone.block for cone in self.cones], [cone.dQ for cone in self.cones])
+        return self._residual + self.identity.linear @ dy - moved
 
-    def correct(self, change: Array) -> None:
-        self.d_dual += change
-        for block, dQ, dS in zip(self.scaled, self.dQ, self.dS, strict=True):
-            dQ += (shift := moments(block, change))
-            dS -= shift
+    def whiten(self, rows: Array) -> Array:
+        return blas.dtrsv(self._root, rows, lower=1)
 
-    def reach(self) -> list[float]:
-        """The longest steps that keep Q and S semidefinite."""
-        sizes = [np.sqrt(np.outer(d, d)) for d in self.spectra]
-        lowest = [
-            min(np.linalg.eigvalsh(step / size)[0] for step, size in zip(steps, sizes, strict=True))
-            for steps in (self.dQ, self.dS)
-        ]
-        return [1 / max(-value, 0.5) for value in lowest]
-
-    def corrector(self, mean: float) -> list[Array]:
-        return [
-            np.diag(mean / d - d) - (dQ @ dS + dS @ dQ) / np.add.outer(d, d)
-            for d, dQ, dS in zip(self.spectra, self.dQ, self.dS, strict=True)
-        ]
+    def correct(self, whitened: Array) -> None:
+        self.d_dual += (change := blas.dtrsv(self._root, whitened, lower=1, trans=1))
+        for cone in self.cones:
+            cone.correct(change)
 
     def advance(self, primal: float, dual: float) -> None:
-        moves = [R @ dQ @ R.T for R, dQ in zip(self.scalings, self.dQ, strict=True)]
-        self.Q = [Q + primal * (move + move.T) / 2 for Q, move in zip(self.Q, moves, strict=True)]
-        changes = self._slack_change(self.dual + self.d_dual)
-        self.S = [S + dual * change for S, change in zip(self.S, changes, strict=True)]
-        self.dual = self.dual + dual * self.d_dual
+        self.dual += dual * self.d_dual
+        for cone in self.cones:
+            cone.advance(primal, dual)

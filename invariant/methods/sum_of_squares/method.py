@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from invariant.arrays import whole_number
 from invariant.bases import Legendre
@@ -23,6 +24,7 @@ from invariant.sets import ClosedForm
 from invariant.solvers import SolverError
 
 _LOOSE = "The solver stopped short of the optimum. The set is checked, but may be loose."
+_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 def sos(
@@ -61,9 +63,11 @@ def sos(
     solve = solve_interior_point if built_in else partial(solve_cvxpy, solver=solver)
     features = Legendre(exponents(X.dim, degree))
     try:
-        program, to_v = assemble(f, X, features, discount, np.random.default_rng(1))
-        checker = Checker(f, discount, features, program.identities[0])
-        answer, level = certify(program, to_v, checker, solve)
+        # NumPy and SciPy each bring a pool of threads, and the two fight over the cores.
+        with _pools().limit(limits=1 if built_in else None, user_api="blas"):
+            program, to_v = assemble(f, X, features, discount, np.random.default_rng(1))
+            checker = Checker(f, discount, features, program.identities[0])
+            answer, level = certify(program, to_v, checker, solve)
     except SolverError as error:
         other = "" if built_in else ", or use the default solver"
         raise SolverError(f"{error} Lower the degree from {degree}{other}.") from error

@@ -21,7 +21,8 @@ from invariant.methods.sum_of_squares.polynomials import (
 from invariant.solvers import SolverError
 
 # A price on the Gram matrices' traces. Without it, v runs off to −∞ where no state survives.
-TRACE_PRICE = 1e-6
+# A tenth of it gives sets no tighter, and lets rounding spoil the highest degrees.
+TRACE_PRICE = 1e-5
 _SLACK = 100 * MAX_MISFIT  # widens X, so that it holds the fitted image wherever the true one is
 
 Constraint = tuple[Array, int]  # the values of a polynomial g that is positive on X; its degree
@@ -72,7 +73,7 @@ class Answer:
 def squares(blocks: list[Block], grams: list[Array]) -> Array:
     """Σ g·pᵀQp at each point."""
     terms = zip(blocks, grams, strict=True)
-    return np.sum([g * np.einsum("ij,ij->i", p @ Q, p) for (g, p), Q in terms], axis=0)
+    return np.add.reduce([g * np.vecdot(p @ Q, p) for (g, p), Q in terms])
 
 
 def moments(block: Block, weights: Array) -> Array:

@@ -19,15 +19,17 @@ _LARGEST_MARGIN = 1e-4  # a solver that is further off has failed, rather than m
 
 def certify(program: Program, to_v: Array, checker: Checker, solve: Solver) -> tuple[Answer, float]:
     """An answer, and the level that the check gives it."""
-    answers = solve(program)
-    try:
-        return _tightest(answers, program.cost, to_v, checker)
-    except SolverError:
-        margin = 2 * checker.shortfall(to_v @ answers[0].y, answers[0].grams[0])
-        if not 0 < margin <= _LARGEST_MARGIN:
-            raise
-    # Room for the error inside the identity costs far less than a bound on it over all of X.
-    return _tightest(_with_margin(program, margin, solve), program.cost, to_v, checker)
+    answers, margin = solve(program), 0.0
+    while True:
+        try:
+            return _tightest(answers, program.cost, to_v, checker)
+        except SolverError:
+            shortfall = checker.shortfall(to_v @ answers[0].y, answers[0].grams[0])
+            margin = 2 * margin + 4 * shortfall  # the error grows somewhat with the margin
+            if not (shortfall > 0 and margin <= _LARGEST_MARGIN):
+                raise
+        # Room for the error inside the identity costs far less than a bound on it over all of X.
+        answers = _with_margin(program, margin, solve)
 
 
 def _with_margin(program: Program, margin: float, solve: Solver) -> list[Answer]:
