@@ -23,6 +23,7 @@ from invariant.storage import storable
 _MOST_PIECES = 20
 _MOST_TERMS = 130
 _MOST_GATE_WEIGHTS = 340
+_EXACT = 1e-9  # of a typical target: half the samples would give the same pieces
 
 
 @storable
@@ -31,12 +32,15 @@ class Piecewise(Model):
     pieces: tuple[Linear, ...]
     gate: Linear  # the piece with the highest score applies
     ranges: Array  # (pieces, 2, targets): a thin piece is wild a little way from its samples
+    yields: Array | None = None  # [i, j]: the lead in score up to which piece i gives way to j
 
     def __call__(self, points: Array) -> Array:
         return in_blocks(self._predict, points, 32_768)
 
     def _predict(self, points: Array) -> Array:
-        chosen = self.gate(points).argmax(axis=1)
+        chosen = (scores := self.gate(points)).argmax(axis=1)
+        if self.yields is not None:
+            chosen = (scores + self.yields[chosen]).argmax(axis=1)
         result = np.empty((self.pieces[0].coefficients.shape[1], len(points)))
         for number in np.flatnonzero(np.bincount(chosen)):
             rows = np.flatnonzero(chosen == number)
@@ -53,7 +57,8 @@ def piecewise(train: Samples, tolerance: float) -> list[Candidate]:
         return []
     terms = Monomials.at_most(train.dim, _MOST_GATE_WEIGHTS / len(pieces), degree=6)
     candidates, weights = [], np.zeros((0, len(pieces)))
-    for degree in sorted({min(degree, terms.degree) for degree in (2, 4, 6)}):
+    least = np.min([train.misses(piece) for piece in pieces], axis=0)
+    for degree in sorted({min(degree, terms.degree) for degree in (1, 2, 4, 6)}):
         gate = Monomials(train.dim, degree)
         start = Linear(gate, np.pad(weights, ((0, gate.size - len(weights)), (0, 0))))
         model = _gated(Piecewise(pieces, start, np.empty(0)), train, tolerance)
@@ -65,13 +70,15 @@ def piecewise(train: Samples, tolerance: float) -> list[Candidate]:
                 partial(_refit, model, tolerances),
             )
         )
+        if (train.misses(model) <= least + tolerance).all():
+            break  # spare terms would only bend the switches between the samples
     return candidates
 
 
 def _refit(
     start: Piecewise, tolerances: Array, samples: Samples, rng: np.random.Generator
 ) -> tuple[Model, list[Model]]:
-    """Rivals are fitted to each half of the samples."""
+    """Rivals put the switches either side of the gate's, or are fitted to half the samples."""
 
     def fitted(some: Samples) -> Piecewise:
         misses = np.array([some.misses(piece) for piece in start.pieces])
@@ -86,8 +93,26 @@ def _refit(
         return _gated(replace(start, pieces=pieces), some, tolerances[0])
 
     samples = samples.thinned(40_000)
-    half = samples.coin_flips(rng)
-    return fitted(samples), [fitted(samples[half]), fitted(samples[~half])]
+    model, half = fitted(samples), samples.coin_flips(rng)
+    play = _play(model.gate, samples.points)
+    rivals: list[Model] = [replace(model, yields=side(play)) for side in (np.triu, np.tril)]
+    if np.quantile(samples.misses(model), 0.99) > _EXACT * np.abs(samples.targets).mean():
+        rivals += [fitted(samples[half]), fitted(samples[~half])]
+    return model, rivals
+
+
+def _play(gate: Linear, points: Array) -> Array:
+    """For each two pieces, the lead in score within which the switch between them may lie.
+
+    Even exact samples leave it free to move between them, past about one sample for each weight.
+    """
+    scores = gate(points)
+    chosen, play = scores.argmax(axis=1), np.zeros((scores.shape[1],) * 2)
+    for piece in np.unique(chosen):
+        own = scores[chosen == piece]
+        closest = np.sort(own[:, [piece]] - own, axis=0)[: gate.terms.size + 5]
+        play[piece] = closest[-1] - closest[0]  # small beside the lead over a distant piece
+    return play
 
 
 def _grow_pieces(samples: Samples, finest: float) -> tuple[tuple[Linear, ...], Array]:

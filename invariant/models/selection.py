@@ -45,7 +45,8 @@ def learn(
         samples = samples[~outliers]
         follows = None if follows is None else (follows & ~np.roll(outliers, 1))[~outliers]
     model, rivals = best.refit(samples, rng)
-    if misses.mean() <= negligible:
+    # Other models err in slivers, such as along a switch, which the probes would seldom hit.
+    if misses.mean() <= negligible and isinstance(model, Linear):
         rivals = [rival for rival in rivals if _differ(model, rival, probes[:500])]
     elif follows is not None and isinstance(model, Linear):
         variance = sensor_noise(model, samples, follows)

@@ -71,3 +71,26 @@ def test_a_hole_in_the_data_is_found():
     points = points[np.linalg.norm(points, axis=1) > 0.3]
     covers = find_coverage(points, uniform(needed(points), seed=1))
     assert covers(np.array([[0, 0], [0.1, 0.1], [0.6, 0.6]])).tolist() == [False, False, True]
+
+
+@settings(max_examples=8, derandomize=True, deadline=None)
+@given(st.integers(0, 999), st.floats(-0.5, 0.5))
+def test_some_rival_is_right_on_either_side_of_a_switch(seed, bend):
+    def function(x):
+        return np.where(x[:, :1] + bend * x[:, 1:] ** 2 > 0.3, x + 1, -0.5 * x)
+
+    fit, fresh = fitted(function, uniform(3000, seed=seed)), uniform(200_000, seed=1000)
+    best, *rivals = (
+        np.abs(model(fresh) - function(fresh)).max(axis=1) > 1e-6
+        for model in (fit.model, *fit.rivals)
+    )
+    assert np.all([best, *rivals], axis=0).sum() < best.sum() / 2
+    assert np.any(rivals, axis=0).mean() < 0.02
+
+
+def test_a_straight_switch_is_kept_straight():
+    def function(x):
+        return np.where(x[:, :1] > 0.3, x + 1, -0.5 * x)
+
+    fit, fresh = fitted(function, uniform(3000)), uniform(200_000, seed=2)
+    assert (np.abs(fit.model(fresh) - function(fresh)).max(axis=1) > 1e-6).mean() < 5e-4

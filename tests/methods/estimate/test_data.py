@@ -166,3 +166,16 @@ def test_gaps_are_found_whichever_seed_drew_the_data(seed):
     X = inv.Box([-1] * 8, [1] * 8)
     result = inv.estimate(inv.sample(lambda x: x / 2, X, 1500, seed=seed), X)
     assert result.undecided > 0.1
+
+
+def sticking(x):
+    """An inverted pendulum whose friction holds it at rest within 0.4 of upright."""
+    speed = x[:, 1] + 0.05 * x[:, 0]
+    return np.c_[x[:, 0] + 0.05 * x[:, 1], speed - speed.clip(-0.02, 0.02)]
+
+
+def test_inner_allows_for_where_a_switch_may_lie_between_exact_pairs():
+    x = SQUARE.sample(10_000, seed=2)
+    result = inv.estimate(inv.Transitions(x, sticking(x)), SQUARE)
+    assert wrong(result, sticking, SQUARE)[0] > 0.5  # the likeliest switch is in the wrong place
+    assert (wrong(result.inner, sticking, SQUARE) < [0.02, 2]).all()
