@@ -94,7 +94,8 @@ def _pilot(loop: Loop, rng: np.random.Generator, survivors: int) -> Lookahead:
         )
     if settled:  # unsteered escapes can have a long, thin tail, in which a round is quiet by chance
         legs = 2 * legs if loop.steered else max(4 * legs, 256 // loop.steps)
-    return Lookahead(loop, legs, havens, share, effort, settled)
+    found = Lookahead(loop, legs, havens, share, effort, settled)
+    return found.with_room(starts[doomed & (lifetimes > 16)]) if share else found
 
 
 def _scout(loop: Loop, z: Array, legs: int) -> float:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -59,3 +61,25 @@ def test_a_slow_turn_towards_an_obstacle_is_seen():
     X = inv.Box([-1, 0], [1, 2 * np.pi], periodic=[1]).without(inv.Ball([0, 3], 0.3))
     result = inv.estimate(lambda x: x * np.array([0.5, 1]) + np.array([0, 1e-4]), X)
     assert result.inner.volume() == 0
+
+
+def turning(angle):
+    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+
+
+def test_steady_orbits_are_not_followed_to_the_horizon():
+    simulator = Simulator(lambda x: x @ turning(1))
+    lookahead = replace(simulated_set(simulator, SQUARE), havens=None, legs=20_000)
+    z, before = inv.Ball((0, 0), 0.98).sample(300), simulator.calls
+    assert lookahead.holds(z).all()
+    assert simulator.calls - before < len(z) * 1000
+
+
+@pytest.mark.parametrize(
+    "angle", [np.pi / 2 + 1e-3, 2 * np.pi / 3 + 3e-4], ids=["a quarter turn", "a third"]
+)
+def test_steady_means_do_not_acquit_an_orbit_that_turns_slowly_towards_the_edge(angle):
+    """Near a resonance the means of x and x² stand still while the orbit's corners creep round."""
+    z = SQUARE.sample(4000, seed=1)
+    held = simulated_set(Simulator(lambda x: x @ turning(angle)), SQUARE).holds(z)
+    assert (held != (np.hypot(*z.T) <= 1)).sum() <= 1

@@ -43,7 +43,7 @@ def fit_outer(verdicts: Verdicts, rng: np.random.Generator) -> ClosedForm:
     def outside(z: Array) -> Array:
         return verdicts.longest(z) < least
 
-    g = separate(X, _pool(z, ~inside, inside.sum()), outside, None, rng)
+    g = separate(X, _pool(z, ~inside, inside.sum()), outside, None, _searches(verdicts), rng)
     z = _states(verdicts, rng)
     inside = ~outside(z)
     level = next(_levels(g, _pool(z, ~inside, inside.sum()), 300))
@@ -66,7 +66,7 @@ def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) ->
     starts = pool.allowed[: len(pool.allowed) // 50 + 1]
     gathered = np.vstack([states for _, _, states in futures.loop.follow(starts, 16)])
     pool = replace(pool, allowed=rng.permutation(np.vstack([pool.allowed, gathered])))
-    g = separate(X, pool, verdicts.surely, futures.successor, rng)
+    g = separate(X, pool, verdicts.surely, futures.successor, _searches(verdicts), rng)
     z = _states(verdicts, rng)
     inside = verdicts.surely(z)
     pool = _pool(z, inside, inside.sum())
@@ -83,8 +83,13 @@ def fit_inner(verdicts: Verdicts, futures: Futures, rng: np.random.Generator) ->
 def _states(verdicts: Verdicts, rng: np.random.Generator) -> Array:
     best = verdicts.best
     inside = _INSIDE // 3 if best.loop.steered else _INSIDE  # steered sets have smoother edges
-    count = min(inside / max(best.share, 1e-9), _MOST_STATES, _MOST_STEPS / best.effort)
+    count = min(inside / max(best.share, 1e-9), _MOST_STATES, _MOST_STEPS / verdicts.effort)
     return verdicts.domain.unit.sample(int(max(count, 30_000)), rng)
+
+
+def _searches(verdicts: Verdicts) -> int:
+    """Round how many states to seek errors. A search takes the work of a hundred usual labels."""
+    return int(np.clip(_MOST_STEPS / (100 * verdicts.effort), 200, 4000))
 
 
 def _pool(z: Array, allowed: Array, size: int) -> Pool:

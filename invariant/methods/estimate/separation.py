@@ -68,6 +68,7 @@ def separate(
     pool: Pool,
     is_allowed: Function,
     successor: Successor | None,
+    searches: int,
     rng: np.random.Generator,
 ) -> Separator:
     """With a `successor`, also ask that g(z⁺) ≤ ρ·g(z), which makes {g ≤ 0} invariant."""
@@ -119,7 +120,7 @@ def separate(
             if flaw <= 1 or leak > _HOPELESS or repairs == _REPAIRS:
                 break
         if len(growth) < 2:
-            edge = forbidden[np.argsort(high)[:4000]]
+            edge = forbidden[np.argsort(high)[:searches]]
             sought = np.vstack([sought, _near_misses(X, edge, g, is_allowed, rng)])
     return min(repaired, key=lambda entry: entry[0])[1] if repaired else g
 

@@ -23,6 +23,11 @@ class Verdicts:
     def domain(self) -> Domain:
         return self.evidence.best.X
 
+    @cached_property
+    def effort(self) -> float:
+        """The work of a label. Orbits that stay count for a quarter, as only long ones matter."""
+        return max(self.best.effort, self.best.work(self.domain.unit.sample(500, self._rng())) / 4)
+
     def surely(self, z: Array) -> Array:
         inside = np.full(len(z), not self.why_none_is_sure())
         if inside.any():
