@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from invariant.arrays import Array, Seed
-from invariant.data import Map, Simulator, System, Transitions, sample
-from invariant.domains import Domain, Inputs, input_domain, state_domain
+from invariant.data import Map, Simulator, Transitions, inputs_of, sample
+from invariant.domains import Domain, Inputs, state_domain
 from invariant.lookahead import simulated_set
 from invariant.methods.bellman import bellman_lp
 from invariant.methods.estimate import estimate
@@ -95,11 +95,7 @@ def compare(
         seed: Fixes every random draw.
         workers: How many joblib workers share a slow map.
     """
-    if isinstance(source, System):
-        if source.disturbances is not None:
-            raise ValueError("Only estimate takes disturbances. Use that.")
-        inputs = source.inputs if inputs is None else inputs
-    X, U = state_domain(X), input_domain(inputs)
+    X, U = state_domain(X), inputs_of(source, inputs)
     z = X.unit.sample(_STATES, np.random.default_rng(seed).spawn(1)[0])
     if isinstance(source, Transitions):
         source.check(X, U)

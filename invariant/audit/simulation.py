@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, as_rows, whole_number
 from invariant.audit.trials import overshoot
-from invariant.data import Map, Simulator, System
-from invariant.domains import Domain, Inputs, input_domain
+from invariant.data import Map, Simulator, System, acting_on
+from invariant.domains import Inputs
 from invariant.lookahead import Loop, Simulated, close_loop, look_ahead
 from invariant.progress import progress
 from invariant.sets import StateSet
@@ -35,16 +35,18 @@ class Simulation:
         rng: np.random.Generator,
     ) -> None:
         self.X, self.step = found.domain, Simulator(step, workers)
-        self.U, self.W = (
-            input_domain(given, name) or getattr(found, name, None) or _own(step, name)
-            for name, given in [("inputs", inputs), ("disturbances", disturbances)]
+        self.U, self.W = acting_on(
+            step,
+            getattr(found, "inputs", None) if inputs is None else inputs,
+            getattr(found, "disturbances", None) if disturbances is None else disturbances,
         )
         if isinstance(step, System) and step.domain.dim != self.X.dim:
             raise ValueError(
                 f"The set has {self.X.dim} states and the system has {step.domain.dim}. "
                 "Give the system that the set was found for."
             )
-        self.loop = close_loop(Simulated(self.X, self.U, self.W, self.step), rng)
+        self.dynamics = Simulated(self.X, self.U, self.W, self.step)
+        self.loop = close_loop(self.dynamics, rng)
         self.notes: list[str] = []
         if horizon is None:
             pilot = look_ahead(self.loop, rng)
@@ -115,14 +117,4 @@ class Simulation:
         return u
 
     def _next(self, x: Array, actions: Array, u: Array | None) -> Array:
-        """One step under actions in unit coordinates, with u in place of their inputs if given."""
-        others, split = [], self.U.dim if self.U else 0
-        if self.U:
-            others.append(self.U.from_unit(actions[:, :split]) if u is None else u)
-        if self.W:
-            others.append(self.W.from_unit(actions[:, split:]))
-        return self.X.wrap(self.step(x, *others))
-
-
-def _own(step: Map, name: str) -> Domain | None:
-    return input_domain(getattr(step, name), name) if isinstance(step, System) else None
+        return self.X.wrap(self.dynamics.call(x, actions, u))

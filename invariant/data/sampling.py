@@ -5,8 +5,9 @@ from __future__ import annotations
 from invariant.arrays import Seed, whole_number
 from invariant.data.checkpoint import run_with_checkpoint
 from invariant.data.simulator import Map, Simulator
+from invariant.data.system import inputs_of
 from invariant.data.transitions import Transitions
-from invariant.domains import Domain, Inputs, input_domain, sample_jointly, state_domain
+from invariant.domains import Domain, Inputs, sample_jointly, state_domain
 from invariant.limits import MAX_PAIRS, require_at_most, require_memory
 from invariant.storage import PathLike
 
@@ -28,14 +29,15 @@ def sample(
         step: The map, step(x) or step(x, u), for one state or many.
         X: Where to draw the states.
         pairs: How many.
-        inputs: A domain or a list of values to draw an input from, for each state.
+        inputs: A domain or a list of values to draw an input from, for each state. By default a
+            System's own.
         seed: Fixes the draw.
         sobol: Use a scrambled Sobol sequence, which leaves smaller gaps than independent draws.
         workers: How many joblib workers share a slow map. The result does not depend on it.
         checkpoint: A file that keeps the finished calls. The same call goes on from it, and
             `read` opens it.
     """
-    X, U = state_domain(X), input_domain(inputs)
+    X, U = state_domain(X), inputs_of(step, inputs)
     require_at_most(whole_number(pairs, "pairs"), MAX_PAIRS, "pairs", "Ask for fewer.")
     require_memory(48 * pairs * X.dim, f"Sampling {pairs:,} pairs", "Ask for fewer.")
     x, *u = sample_jointly([X] if U is None else [X, U], pairs, seed, sobol)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from invariant.arrays import Array, set_fields
 from invariant.data.python_control import as_map
 from invariant.data.simulator import Map
-from invariant.domains import Domain, Inputs
+from invariant.domains import Domain, Inputs, input_domain
 
 
 @dataclass(frozen=True)
@@ -28,3 +28,21 @@ class System:
 
     def __call__(self, x: Array, *others: Array) -> object:
         return self.step(x, *others)
+
+
+def acting_on(
+    source: object, inputs: Inputs | None, disturbances: Inputs | None
+) -> tuple[Domain | None, Domain | None]:
+    """The domains of the inputs and disturbances: those given, or else a System's own."""
+    if isinstance(source, System):
+        inputs = source.inputs if inputs is None else inputs
+        disturbances = source.disturbances if disturbances is None else disturbances
+    return input_domain(inputs), input_domain(disturbances, "disturbances")
+
+
+def inputs_of(source: object, inputs: Inputs | None) -> Domain | None:
+    """Likewise, for work that has no place for disturbances."""
+    U, W = acting_on(source, inputs, None)
+    if W is not None:
+        raise ValueError("Only estimate takes disturbances. Use that.")
+    return U

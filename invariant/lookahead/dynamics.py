@@ -97,14 +97,21 @@ class Simulated(Dynamics):
     simulator: Simulator | None
 
     def step(self, z: Array, a: Array) -> Array:
+        return self.X.to_unit(self.call(self.X.from_unit(z), a))
+
+    def call(self, x: Array, a: Array, u: Array | None = None) -> Array:
+        """The map at states in the user's units, with u in place of a's input if it is given."""
         if self.simulator is None:
             raise ValueError(
                 "This result looks ahead through your map, and saved files hold no code. "
                 "Use its inner and outer, or open it with load(path, step)."
             )
-        parts = zip((self.U, self.W), (a[:, : self.input_dim], a[:, self.input_dim :]), strict=True)
-        others = [domain.from_unit(part) for domain, part in parts if domain]
-        return self.X.to_unit(self.simulator(self.X.from_unit(z), *others))
+        others = []
+        if self.U:
+            others.append(self.U.from_unit(a[:, : self.input_dim]) if u is None else u)
+        if self.W:
+            others.append(self.W.from_unit(a[:, self.input_dim :]))
+        return self.simulator(x, *others)
 
 
 def regressors(X: Domain, z: Array, a: Array) -> Array:

@@ -46,8 +46,8 @@ def bellman_lp(
         X: The states allowed.
         basis: The functions that v is made of. By default ThinPlate(400), or fewer for few pairs.
         discount: α, between 0 and 1.
-        inputs: The inputs allowed. A map with inputs needs it; recorded inputs outside it are
-            left out.
+        inputs: The inputs allowed. A map with inputs needs it, unless it is a System; recorded
+            inputs outside it are left out.
         pairs: How many pairs to draw from a map.
         steps: Impose the inequality over this many steps of a map, which tightens the set for a
             flow with a short time step. The discount then spans them all.

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from invariant.arrays import Array, whole_number
 from invariant.bases import embed
-from invariant.data import Map, Simulator, System, Transitions, sample
-from invariant.domains import Domain, Inputs, input_domain
+from invariant.data import Map, Simulator, System, Transitions, inputs_of, sample
+from invariant.domains import Domain, Inputs
 
 _ROUNDING = 1e-9
 
@@ -55,7 +55,7 @@ def gather_pairs(
     discount: float = 1.0,
 ) -> Pairs:
     """Pairs `steps` steps apart. Their cost is the discounted mean of min(distance to X, 1)."""
-    U = input_domain(inputs)
+    U = inputs_of(source, inputs)
     if whole_number(steps, "steps") > 1 and (isinstance(source, Transitions) or U is not None):
         raise ValueError("Rows over several steps need a map without inputs. Leave steps at 1.")
     data = (

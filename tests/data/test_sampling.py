@@ -1,5 +1,7 @@
 """Drawing pairs from a map, and going on from a checkpoint."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,22 @@ def test_an_unwritable_checkpoint_fails_before_the_work(tmp_path):
     with pytest.raises(ValueError, match="folder"):
         inv.sample(step := Halving(), SQUARE, 5, checkpoint=tmp_path / "absent" / "pairs.npz")
     assert step.calls == 0
+
+
+def test_a_system_brings_its_own_inputs():
+    X = inv.Box([-2], [2])
+    system = inv.System(lambda x, u: 2 * x + u, X, inputs=inv.Box([-1], [1]))
+    data = inv.sample(system, X, 200)
+    assert data.x_next == pytest.approx(2 * data.x + data.u)
+    assert 0.9 < np.abs(data.u).max() <= 1
+    assert not inv.sample(system, X, 200, inputs=[0]).u.any()
+    found = inv.bellman_lp(system, X, basis=inv.ThinPlate(30))
+    assert found.contains(np.linspace(-0.9, 0.9)).all()  # the input holds |x| ≤ 1
+    assert not found.contains([[-1.6], [1.6]]).any()
+
+
+@pytest.mark.parametrize("work", [partial(inv.sample, pairs=10), inv.bellman_lp, inv.compare])
+def test_a_systems_disturbances_are_never_dropped(work):
+    X = inv.Box([-1], [1])
+    with pytest.raises(ValueError, match="Only estimate takes disturbances"):
+        work(inv.System(lambda x, w=0: x / 2 + w, X, disturbances=X), X)

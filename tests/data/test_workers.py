@@ -1,6 +1,7 @@
 """Slow maps on joblib's own processes and on a Dask cluster."""
 
 import os
+import threading
 import time
 
 import joblib
@@ -9,6 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import invariant as inv
+from systems import julia
 
 SQUARE = inv.Box([-1, -1], [1, 1])
 PAIRS = 120  # over a second of work, which is worth sharing
@@ -60,3 +62,27 @@ def test_a_failed_worker_is_reported_and_the_run_goes_on(tmp_path, fault, messag
         inv.sample(slow_map(fault), SQUARE, PAIRS, workers=2, checkpoint=path)
     assert 0 < len(inv.read(path)) < PAIRS
     assert not processes_used(inv.sample(slow_map(), SQUARE, PAIRS, checkpoint=path))
+
+
+def test_estimates_and_audits_do_not_depend_on_the_workers(monkeypatch):
+    for threshold in ("_SECONDS_TO_START", "_SECONDS_TO_SEND"):
+        monkeypatch.setattr(f"invariant.data.simulator.{threshold}", 0)
+    monkeypatch.setattr("invariant.data.simulator._SECONDS_TO_SHARE", 1e-4)
+    threads, outcomes, x = set(), [], julia.domain.sample(2000)
+
+    def step(x):
+        threads.add(threading.get_ident())
+        return julia(x)
+
+    with joblib.parallel_config(backend="threading"):
+        for workers in (1, 2):
+            result = inv.estimate(step, julia.domain, workers=workers)
+            outcomes.append([result.horizon, result.contains(x).tolist()])
+            assert (len(threads) > 1) == (workers > 1)
+            threads.clear()
+            disc = inv.bellman_lp(julia, julia.domain, basis=inv.Polynomial(4), pairs=1000)
+            report = inv.validate(disc, step, workers=workers, horizon=20)
+            outcomes[-1] += [report.excess, report.missed]
+            assert (len(threads) > 1) == (workers > 1)
+            threads.clear()
+    assert outcomes[0] == outcomes[1]

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from invariant.arrays import Seed
-from invariant.data import Map, Simulator, System, Transitions
-from invariant.domains import Box, Domain, Inputs, input_domain, sample_jointly, state_domain
+from invariant.data import Map, Simulator, Transitions, acting_on
+from invariant.domains import Box, Domain, Inputs, sample_jointly, state_domain
 from invariant.lookahead import Lookahead, Simulated, close_loop, look_ahead
 from invariant.methods.estimate.budget import spend
 from invariant.methods.estimate.evidence import Evidence, weigh
@@ -45,10 +45,7 @@ def estimate(
     """
     # A stream of its own: with the one that drew the data, probes for gaps would land on the data.
     X, rng = state_domain(X), np.random.default_rng(seed).spawn(2)[1]
-    if isinstance(source, System):
-        inputs = source.inputs if inputs is None else inputs
-        disturbances = source.disturbances if disturbances is None else disturbances
-    U, W = input_domain(inputs), input_domain(disturbances, "disturbances")
+    U, W = acting_on(source, inputs, disturbances)
     if isinstance(source, Transitions):
         if W is not None or budget is not None:
             raise ValueError(
