@@ -24,7 +24,7 @@ _FAR = 1.0  # the margin given to an orbit that overflows or passes beyond the d
 
 def pick(rows: Array, chosen: Array) -> Array:
     """rows[chosen] for row numbers, column by column: NumPy is slow across short rows."""
-    return rows.T.take(chosen, axis=1).T
+    return rows.T.take(chosen, axis=-1).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -112,26 +112,27 @@ class Lookahead:
         slopes = np.zeros((len(z), 2 * (z.shape[1] + len(periodic)) * watched), order="F")
         peak = np.full(len(z), -np.inf)
         for leg, weight in zip(legs, weights, strict=True):
-            going = np.ones(len(z), bool)
             if self.havens and (leg < _WATCHED or leg % 4 == 0):
-                going = ~self.havens(z)
-            if not going.all():
-                kept = np.flatnonzero(going)
-                rows, z, slopes, peak = rows[kept], pick(z, kept), pick(slopes, kept), peak[kept]
+                rows, z, slopes, peak = _only(~self.havens(z), rows, z, slopes, peak)
             if not len(rows):
                 break
             z, worst = self.loop.advance(z)
-            np.maximum(peak, worst, out=peak)
-            if not (going := (worst <= ROUNDING) & (worst > -np.inf)).all():
-                lifetimes[rows[worst > ROUNDING]] = leg
-                kept = np.flatnonzero(going)
-                rows, z, slopes, peak = rows[kept], pick(z, kept), pick(slopes, kept), peak[kept]
+            lifetimes[rows[worst > ROUNDING]] = leg
+            going = (worst <= ROUNDING) & (worst > -np.inf)
+            rows, z, slopes, peak = _only(going, rows, z, slopes, np.maximum(peak, worst))
             if watched:
                 points = embed(z, periodic)
                 slopes[:, : points.shape[1]] += (weighted := weight * points)
                 slopes[:, points.shape[1] :] += weighted * points
         steady = watched & (np.abs(slopes).max(axis=1, initial=0) * self.legs < _STEADY)
         return rows, z, np.where(steady, -peak, 0)
+
+
+def _only(chosen: Array, *arrays: Array) -> tuple[Array, ...]:
+    if chosen.all():
+        return arrays
+    rows = np.flatnonzero(chosen)
+    return tuple(pick(array, rows) for array in arrays)
 
 
 def _slope_weights(count: int) -> Array:

@@ -56,23 +56,25 @@ def piecewise(train: Samples, tolerance: float) -> list[Candidate]:
     if len(pieces) < 2:
         return []
     terms = Monomials.at_most(train.dim, _MOST_GATE_WEIGHTS / len(pieces), degree=6)
-    candidates, weights = [], np.zeros((0, len(pieces)))
+    gated: list[tuple[Piecewise, int]] = []  # with how many samples each gives to a wrong piece
+    weights = np.zeros((0, len(pieces)))
     least = np.min([train.misses(piece) for piece in pieces], axis=0)
     for degree in sorted({min(degree, terms.degree) for degree in (1, 2, 4, 6)}):
         gate = Monomials(train.dim, degree)
         start = Linear(gate, np.pad(weights, ((0, gate.size - len(weights)), (0, 0))))
         model = _gated(Piecewise(pieces, start, np.empty(0)), train, tolerance)
         weights = model.gate.coefficients
-        candidates.append(
-            Candidate(
-                f"piecewise polynomial with {len(pieces)} pieces",
-                model,
-                partial(_refit, model, tolerances),
-            )
-        )
-        if (train.misses(model) <= least + tolerance).all():
+        gated.append((model, wrong := int((train.misses(model) > least + tolerance).sum())))
+        if not wrong:
             break  # spare terms would only bend the switches between the samples
-    return candidates
+    # Too few held-out samples lie near a switch to show that a gate is too stiff for it.
+    fewest = min(wrong for _, wrong in gated)
+    name = f"piecewise polynomial with {len(pieces)} pieces"
+    return [
+        Candidate(name, model, partial(_refit, model, tolerances))
+        for model, wrong in gated
+        if wrong <= 4 * fewest + 2
+    ]
 
 
 def _refit(

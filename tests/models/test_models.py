@@ -73,24 +73,27 @@ def test_a_hole_in_the_data_is_found():
     assert covers(np.array([[0, 0], [0.1, 0.1], [0.6, 0.6]])).tolist() == [False, False, True]
 
 
-@settings(max_examples=8, derandomize=True, deadline=None)
-@given(st.integers(0, 999), st.floats(-0.5, 0.5))
-def test_some_rival_is_right_on_either_side_of_a_switch(seed, bend):
-    def function(x):
-        return np.where(x[:, :1] + bend * x[:, 1:] ** 2 > 0.3, x + 1, -0.5 * x)
-
-    fit, fresh = fitted(function, uniform(3000, seed=seed)), uniform(200_000, seed=1000)
-    best, *rivals = (
-        np.abs(model(fresh) - function(fresh)).max(axis=1) > 1e-6
-        for model in (fit.model, *fit.rivals)
-    )
-    assert np.all([best, *rivals], axis=0).sum() < best.sum() / 2
-    assert np.any(rivals, axis=0).mean() < 0.02
+def switching(bend):
+    return lambda x: np.where(x[:, :1] + bend * x[:, 1:] ** 2 > 0.3, x + 1, -0.5 * x)
 
 
-def test_a_straight_switch_is_kept_straight():
-    def function(x):
-        return np.where(x[:, :1] > 0.3, x + 1, -0.5 * x)
+def mistaken(model, function):
+    fresh = uniform(200_000, seed=1000)
+    return np.abs(model(fresh) - function(fresh)).max(axis=1) > 1e-6
 
-    fit, fresh = fitted(function, uniform(3000)), uniform(200_000, seed=2)
-    assert (np.abs(fit.model(fresh) - function(fresh)).max(axis=1) > 1e-6).mean() < 5e-4
+
+def test_where_the_model_is_on_the_wrong_side_of_a_switch_a_rival_is_mostly_right():
+    """A single draw may leave a wide gap along the switch, so this is a sum over several."""
+    wrong = all_wrong = 0
+    for seed, bend in enumerate(np.linspace(-0.5, 0.5, 9)):
+        fit = fitted(function := switching(bend), uniform(3000, seed=seed))
+        best, *rivals = (mistaken(model, function) for model in (fit.model, *fit.rivals))
+        wrong, all_wrong = wrong + best.sum(), all_wrong + np.all([best, *rivals], axis=0).sum()
+        assert np.any(rivals, axis=0).mean() < 0.02
+    assert all_wrong < wrong / 4
+
+
+@pytest.mark.parametrize(("bend", "seed", "most"), [(0, 0, 5e-4), (-0.03, 476, 1.5e-3)])
+def test_a_switch_bends_no_more_and_no_less_than_the_samples_demand(bend, seed, most):
+    fit = fitted(switching(bend), uniform(3000, seed=seed))
+    assert mistaken(fit.model, switching(bend)).mean() < most
