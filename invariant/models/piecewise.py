@@ -32,15 +32,17 @@ class Piecewise(Model):
     pieces: tuple[Linear, ...]
     gate: Linear  # the piece with the highest score applies
     ranges: Array  # (pieces, 2, targets): a thin piece is wild a little way from its samples
-    yields: Array | None = None  # [i, j]: the lead in score up to which piece i gives way to j
+    lean: float = 0.0  # moves each switch this far, in favour of the later piece if positive
 
     def __call__(self, points: Array) -> Array:
         return in_blocks(self._predict, points, 32_768)
 
     def _predict(self, points: Array) -> Array:
-        chosen = (scores := self.gate(points)).argmax(axis=1)
-        if self.yields is not None:
-            chosen = (scores + self.yields[chosen]).argmax(axis=1)
+        if self.lean:
+            first, second, distance = _nearest_switch(self.gate, points)
+            chosen = np.where(distance < self.lean * np.sign(second - first), second, first)
+        else:
+            chosen = self.gate(points).argmax(axis=1)
         result = np.empty((self.pieces[0].coefficients.shape[1], len(points)))
         for number in np.flatnonzero(np.bincount(chosen)):
             rows = np.flatnonzero(chosen == number)
@@ -96,25 +98,25 @@ def _refit(
 
     samples = samples.thinned(40_000)
     model, half = fitted(samples), samples.coin_flips(rng)
-    play = _play(model.gate, samples.points)
-    rivals: list[Model] = [replace(model, yields=side(play)) for side in (np.triu, np.tril)]
+    # Even exact samples leave a switch free to move, past about one sample for each weight.
+    passed = int(2 * (model.gate.terms.size + 5) * np.sqrt(len(model.pieces) - 1))
+    play = float(np.sort(_nearest_switch(model.gate, samples.points)[2])[:passed][-1])
+    rivals: list[Model] = [replace(model, lean=play), replace(model, lean=-play)]
     if np.quantile(samples.misses(model), 0.99) > _EXACT * np.abs(samples.targets).mean():
         rivals += [fitted(samples[half]), fitted(samples[~half])]
     return model, rivals
 
 
-def _play(gate: Linear, points: Array) -> Array:
-    """For each two pieces, the lead in score within which the switch between them may lie.
-
-    Even exact samples leave it free to move between them, past about one sample for each weight.
-    """
-    scores = gate(points)
-    chosen, play = scores.argmax(axis=1), np.zeros((scores.shape[1],) * 2)
-    for piece in np.unique(chosen):
-        own = scores[chosen == piece]
-        closest = np.sort(own[:, [piece]] - own, axis=0)[: gate.terms.size + 5]
-        play[piece] = closest[-1] - closest[0]  # small beside the lead over a distant piece
-    return play
+def _nearest_switch(gate: Linear, points: Array) -> tuple[Array, Array, Array]:
+    """The piece that applies at each point, the runner-up, and about how far their switch is."""
+    scores, rows = gate(points), np.arange(len(points))
+    first = scores.argmax(axis=1)
+    best, scores[rows, first] = scores[rows, first], -np.inf
+    second = scores.argmax(axis=1)
+    lead = best - scores[rows, second]
+    nudged = (gate(points + h) for h in 1e-6 * np.eye(points.shape[1]))
+    rises = [each[rows, first] - each[rows, second] - lead for each in nudged]
+    return first, second, 1e-6 * lead / np.linalg.norm(rises, axis=0).clip(1e-100)
 
 
 def _grow_pieces(samples: Samples, finest: float) -> tuple[tuple[Linear, ...], Array]:

@@ -193,3 +193,4 @@ def _label(ax: Any, view: _View, names: Sequence[str]) -> None:
     else:
         ax.set_box_aspect((1, 1, 1), zoom=0.88)
         ax.locator_params(nbins=4)
+        ax.locator_params("y", prune="lower")  # its first label would run into x's last

@@ -97,3 +97,12 @@ def test_where_the_model_is_on_the_wrong_side_of_a_switch_a_rival_is_mostly_righ
 def test_a_switch_bends_no_more_and_no_less_than_the_samples_demand(bend, seed, most):
     fit = fitted(switching(bend), uniform(3000, seed=seed))
     assert mistaken(fit.model, switching(bend)).mean() < most
+
+
+def test_rivals_stay_near_the_switches_where_those_cross():
+    def function(x):
+        return np.where(np.abs(x[:, :1]) < np.abs(x[:, 1:]), x + 1, -0.5 * x)
+
+    fit, fresh = fitted(function, uniform(10_000)), uniform(200_000, seed=1000)
+    doubted = np.any([mistaken(rival, function) for rival in fit.rivals], axis=0)
+    assert 0 < np.ptp(np.abs(fresh[doubted]), axis=1).max() < 0.02
