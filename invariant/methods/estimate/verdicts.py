@@ -25,7 +25,9 @@ class Verdicts:
 
     @cached_property
     def effort(self) -> float:
-        """The work of a label. Orbits that stay count for a quarter, as only long ones matter."""
+        """The work of a label, by which pools are sized."""
+        # Orbits that stay get four times the allowance: they are long in lossless systems, whose
+        # formulas need a large pool to come out invariant.
         return max(self.best.effort, self.best.work(self.domain.unit.sample(500, self._rng())) / 4)
 
     def surely(self, z: Array) -> Array:
