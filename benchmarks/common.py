@@ -4,6 +4,8 @@ import time
 
 import numpy as np
 
+from invariant.comparison import errors
+
 
 def timed(work, repeats=1):
     """The result, and the median seconds."""
@@ -24,13 +26,6 @@ def survives(step, X, x, horizon=1000):
             y = step(y)
             rows, y = rows[inside := X.contains(y)], y[inside]
     return np.isin(np.arange(len(x)), rows)
-
-
-def errors(claimed, truth):
-    """Excess and missed, in percent of the true set's volume."""
-    return 100 * (claimed & ~truth).sum() / truth.sum(), 100 * (
-        truth & ~claimed
-    ).sum() / truth.sum()
 
 
 def shown(claimed, truth):

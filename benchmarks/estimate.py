@@ -1,7 +1,8 @@
 """Errors and times of `estimate` from uniform pairs.
 
 The first table has the example systems, on which the method was tuned. `--unseen` runs systems
-that had no part in that. Times are shares of one PIQP solve of the 400-function Julia LP.
+that, but for the Lozi map, had no part in that. Times are shares of one PIQP solve of the
+400-function Julia LP.
 """
 
 import sys

@@ -7,11 +7,12 @@ compilation does not count. Errors are excess plus missed, against the exact con
 import hj_reachability as hj
 import jax.numpy as jnp
 import numpy as np
-from common import errors, row, timed
+from common import row, timed
 from scipy.interpolate import RegularGridInterpolator
 from scipy.stats import ortho_group
 
 import invariant as inv
+from invariant.comparison import errors
 
 DT = 0.05
 BOUNDS = np.array([1.0, 2.5])

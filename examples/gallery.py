@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 
 import invariant as inv
 import systems
+from invariant.comparison import errors
 from invariant.sets.plotting import side_by_side
 
 EXAMPLES = Path(__file__).resolve().parent
@@ -95,9 +96,7 @@ def julia_products():
         result = inv.estimate(data, system.domain)
         cells = []
         for found in (lp(system, data, inv.ThinPlate(1600)), result, result.outer):
-            claimed = found.contains(x)
-            errors = (claimed & ~truth).sum(), (truth & ~claimed).sum()
-            cells.append(" / ".join(f"{100 * count / truth.sum():,.2f}" for count in errors))
+            cells.append("{:,.2f} / {:,.2f}".format(*errors(found.contains(x), truth)))
         lines.append(f"| {dim} | {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 

@@ -57,11 +57,11 @@ class Comparison:
     def __str__(self) -> str:
         lines = [f"{'method':16}{'excess %':>10}{'missed %':>10}{'volume':>10}{'seconds':>9}"]
         for row in self.rows:
-            errors = "".join(
+            shown = "".join(
                 f"{'-':>10}" if e is None else f"{e:10.2f}" for e in (row.excess, row.missed)
             )
             figures = (
-                f"  {row.reason}" if row.reason else f"{errors}{row.volume:10.4g}{row.seconds:9.1f}"
+                f"  {row.reason}" if row.reason else f"{shown}{row.volume:10.4g}{row.seconds:9.1f}"
             )
             lines.append(f"{row.method:16}{figures}")
         return "\n".join([*lines, f"Errors are against {self.reference}."])
@@ -129,12 +129,13 @@ def compare(
         if reference is None and name == "best guess":
             reference = claimed
         seconds, volume = time.perf_counter() - start, float(claimed.mean() * X.volume())
-        rows.append(Row(name, found, *_errors(claimed, reference), volume, seconds))
+        rows.append(Row(name, found, *errors(claimed, reference), volume, seconds))
     against = "simulation" if step else "the best guess, as recordings hold no truth"
     return Comparison(tuple(rows), against, step if U is None else None)
 
 
-def _errors(claimed: Array, truth: Array | None) -> tuple[float | None, float | None]:
+def errors(claimed: Array, truth: Array | None) -> tuple[float | None, float | None]:
+    """Excess and missed, in percent of the true set's volume, from verdicts on the same states."""
     if truth is None or not (size := int(truth.sum())):
         return None, None
     return 100 * int((claimed & ~truth).sum()) / size, 100 * int((truth & ~claimed).sum()) / size

@@ -34,7 +34,7 @@ class Simulation:
         workers: int,
         rng: np.random.Generator,
     ) -> None:
-        self.X, self.step = found.domain, Simulator(step, workers)
+        self.X, simulator = found.domain, Simulator(step, workers)
         self.U, self.W = acting_on(
             step,
             getattr(found, "inputs", None) if inputs is None else inputs,
@@ -45,7 +45,7 @@ class Simulation:
                 f"The set has {self.X.dim} states and the system has {step.domain.dim}. "
                 "Give the system that the set was found for."
             )
-        self.dynamics = Simulated(self.X, self.U, self.W, self.step)
+        self.dynamics = Simulated(self.X, self.U, self.W, simulator)
         self.loop = close_loop(self.dynamics, rng)
         self.notes: list[str] = []
         if horizon is None:

@@ -15,7 +15,7 @@ from invariant.progress import progress
 from invariant.storage import storable
 
 _BLOCK = 2**15  # states, which then stay in the processor's cache
-_WATCHED = 16  # legs: a shorter round cannot tell a drift from a swing
+WATCHED = 16  # legs: a shorter round cannot tell a drift from a swing
 _STEADY = 1e-4  # the most that an orbit's means may drift, at their present pace, by the horizon
 _LEAST_ROOM = 0.005
 
@@ -107,12 +107,13 @@ class Lookahead:
         self, rows: Array, z: Array, legs: range, lifetimes: Array
     ) -> tuple[Array, Array, Array]:
         """The rows still undecided after a round, their states, and the room of the steady ones."""
-        watched = len(legs) >= _WATCHED and legs.stop < self.legs
-        weights, periodic = _slope_weights(len(legs)), self.loop.dynamics.X.periodic
+        watched = len(legs) >= WATCHED and legs.stop < self.legs
+        weights = _slope_weights(len(legs)) if watched else np.zeros(len(legs))
+        periodic = self.loop.dynamics.X.periodic
         slopes = np.zeros((len(z), 2 * (z.shape[1] + len(periodic)) * watched), order="F")
         peak = np.full(len(z), -np.inf)
         for leg, weight in zip(legs, weights, strict=True):
-            if self.havens and (leg < _WATCHED or leg % 4 == 0):
+            if self.havens and (leg < WATCHED or leg % 4 == 0):
                 rows, z, slopes, peak = _only(~self.havens(z), rows, z, slopes, peak)
             if not len(rows):
                 break
@@ -139,4 +140,4 @@ def _slope_weights(count: int) -> Array:
     """Weights whose sum over a series is its trend. The window damps swings to about 1e-8."""
     offsets = np.arange(count) - (count - 1) / 2
     weights = np.kaiser(count, 20) * offsets
-    return weights / (weights @ offsets or 1)
+    return weights / (weights @ offsets)

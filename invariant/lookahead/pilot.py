@@ -14,7 +14,7 @@ from invariant.domains import Domain
 from invariant.lookahead.dynamics import Simulated
 from invariant.lookahead.havens import find_havens
 from invariant.lookahead.loop import Loop, close_loop
-from invariant.lookahead.orbits import Lookahead
+from invariant.lookahead.orbits import WATCHED, Lookahead
 from invariant.progress import progress
 
 _MOST_STATES = 400_000
@@ -95,7 +95,7 @@ def _pilot(loop: Loop, rng: np.random.Generator, survivors: int) -> Lookahead:
     if settled:  # unsteered escapes can have a long, thin tail, in which a round is quiet by chance
         legs = 2 * legs if loop.steered else max(4 * legs, 256 // loop.steps)
     found = Lookahead(loop, legs, havens, share, effort, settled)
-    return found.with_room(starts[doomed & (lifetimes > 16)]) if share else found
+    return found.with_room(starts[doomed & (lifetimes > WATCHED)]) if share else found
 
 
 def _scout(loop: Loop, z: Array, legs: int) -> float:

@@ -1,6 +1,6 @@
 """Tall, dense linear programs."""
 
-from invariant.solvers.program import LazyRows, LinearProgram, Solution, SolverError, invert_lower
+from invariant.solvers.program import LazyRows, LinearProgram, Solution, SolverError
 from invariant.solvers.solve import SOLVERS, solve
 
 __all__ = [
@@ -9,6 +9,5 @@ __all__ = [
     "LinearProgram",
     "Solution",
     "SolverError",
-    "invert_lower",
     "solve",
 ]

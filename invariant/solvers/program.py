@@ -54,7 +54,7 @@ class LinearProgram:
         # The shift keeps the factor finite when columns repeat each other.
         gram = gram / np.outer(size, size) + 2e-15 * len(size) * np.eye(len(size))
         factor = np.linalg.cholesky(gram)
-        whitening = invert_lower(factor).T / size[:, None]
+        whitening = _invert_lower(factor).T / size[:, None]
         # Drop the directions that change nothing: a back end would chase their rounding errors.
         weak = factor.diagonal() < 1e-5
         pull = np.abs(self.cost @ whitening)
@@ -93,13 +93,13 @@ class Solution:
     solver: str
 
 
-def invert_lower(matrix: Array) -> Array:
+def _invert_lower(matrix: Array) -> Array:
     """By halves, so as to stay within NumPy's BLAS: alternating with SciPy's own thrashes."""
     if len(matrix) <= 64:
         return np.linalg.inv(matrix)
     half = len(matrix) // 2
     inverse = np.zeros_like(matrix)
-    top = inverse[:half, :half] = invert_lower(matrix[:half, :half])
-    bottom = inverse[half:, half:] = invert_lower(matrix[half:, half:])
+    top = inverse[:half, :half] = _invert_lower(matrix[:half, :half])
+    bottom = inverse[half:, half:] = _invert_lower(matrix[half:, half:])
     inverse[half:, :half] = -bottom @ (matrix[half:, :half] @ top)
     return inverse
