@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 Seed = int | np.random.Generator
 
+# f'(x) = Im f(x + ih) / h. Nothing is subtracted, so h may be far below any scale of the problem.
+COMPLEX_STEP = 1e-100
+
 
 def as_floats(values: ArrayLike, name: str) -> Array:
     try:
@@ -78,9 +81,29 @@ def in_blocks(function: Callable[[Array], Array], rows: Array, size: int) -> Arr
     return np.concatenate([function(rows[block]) for block in blocks(len(rows), size)])
 
 
+def by_columns(rows: Array) -> Array:
+    """The rows in Fortran order, in which NumPy is fast though there are few columns."""
+    return rows.astype(rows.dtype, order="F", copy=False)
+
+
+def pick(rows: Array, chosen: Array) -> Array:
+    """rows[chosen] for row numbers, in Fortran order."""
+    return rows.T.take(chosen, axis=-1).T
+
+
+def times(rows: Array, matrix: Array) -> Array:
+    """rows @ matrix, in Fortran order."""
+    return (matrix.T @ rows.T).T
+
+
+def clip(values: Array, low: Array | float, high: Array | float) -> Array:
+    """Faster than `numpy.clip` on short arrays, and it can be traced."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 def row_max(rows: Array) -> Array:
     """rows.max(axis=1), which NumPy is slow at when there are few columns."""
-    return reduce(np.maximum, rows.T)
+    return by_columns(rows).max(axis=1)
 
 
 def finite_rows(rows: Array) -> Array:

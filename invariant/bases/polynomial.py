@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.polynomial import legendre
 
-from invariant.arrays import Array, whole_number
+from invariant.arrays import Array, by_columns, whole_number
 from invariant.bases.base import Basis, Features, on_circles
 from invariant.domains import Domain
 from invariant.limits import MAX_FUNCTIONS, require_at_most
@@ -67,14 +67,13 @@ class Legendre(Features):
         return np.sqrt(2 * np.arange(self.powers.max() + 1) + 1)
 
     def values(self, z: Array) -> Array:
-        table = legendre.legvander(z.T, len(self.norms) - 1) * self.norms
-        return reduce(np.multiply, self._factors(table)).T
+        return reduce(np.multiply, self._factors(self._table(z) * self.norms[:, None, None])).T
 
     def slopes(self, z: Array, coefficients: Array) -> Array:
-        table = legendre.legvander(z.T, len(self.norms) - 1)
+        table = self._table(z)
         derivative = legendre.legder(np.diag(self.norms))
-        plain = self._factors(table * self.norms)
-        derived = self._factors(table[..., : len(derivative)] @ derivative)
+        plain = self._factors(table * self.norms[:, None, None])
+        derived = self._factors(np.tensordot(derivative, table[: len(derivative)], (0, 0)))
         return np.column_stack(
             [
                 coefficients @ reduce(np.multiply, [*plain[:axis], factor, *plain[axis + 1 :]])
@@ -82,5 +81,13 @@ class Legendre(Features):
             ]
         )
 
+    def _table(self, z: Array) -> Array:
+        """Shape (degrees, axes, K), by Bonnet's recursion."""
+        t = by_columns(z).T
+        table = [np.full_like(t, 1), t]
+        for k in range(1, len(self.norms) - 1):
+            table.append(((2 * k + 1) * t * table[k] - k * table[k - 1]) / (k + 1))
+        return np.stack(table[: len(self.norms)])
+
     def _factors(self, table: Array) -> list[Array]:
-        return [table[axis].T[degrees] for axis, degrees in enumerate(self.powers.T)]
+        return [table[degrees, axis] for axis, degrees in enumerate(self.powers.T)]

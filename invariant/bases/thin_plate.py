@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from invariant.arrays import Array, as_rows, frozen, set_fields, whole_number
+from invariant.arrays import Array, as_rows, by_columns, frozen, set_fields, whole_number
 from invariant.bases.base import Basis, Features, embed, on_circles
 from invariant.domains import Domain
 from invariant.limits import MAX_FUNCTIONS, require_at_most
@@ -96,9 +96,9 @@ class Splines(Features):
         return np.vstack([-2 * centers.T, np.square(centers).sum(axis=1), np.ones(len(centers))])
 
     def _squares(self, z: Array) -> Array:
-        lifted = np.ones((len(z), z.shape[1] + 2), z.dtype)
+        lifted = np.full_like(z, 1, shape=(len(z), z.shape[1] + 2))
         lifted[:, :-2] = z
         # The nudge outweighs rounding, which could otherwise make a square negative.
-        size = np.einsum("ij,ij->i", z, z)
+        size = np.square(by_columns(z)).sum(axis=1)
         lifted[:, -1] = size + (size + 1) * (32 * np.finfo(z.dtype).eps)
-        return lifted @ self._lifted.astype(z.dtype, copy=False)
+        return lifted @ self._lifted.astype(z.real.dtype, copy=False)

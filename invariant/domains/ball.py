@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from invariant.arrays import Array, as_vector, set_fields
+from invariant.arrays import Array, as_vector, by_columns, set_fields
 from invariant.domains.base import Domain
 from invariant.storage import storable
 
 _FILLS_ITS_BOX_UP_TO = 3  # dimensions; in ten, 99.75% of the box lies outside the ball
+_NUDGE = 1e-80  # under the root, it keeps the derivatives finite at the centre
 
 
 @storable
@@ -45,7 +46,7 @@ class Ball(Domain):
         return np.where(self.margin(x)[:, None] > 0, self._on_sphere(x), x)
 
     def pushed_out(self, x: Array) -> Array:
-        return self._on_sphere(np.where(self._reach(x)[:, None] > 0, x, self.upper))
+        return self._on_sphere(np.where((x != self.center).any(axis=1)[:, None], x, self.upper))
 
     def volume(self) -> float:
         return math.pi ** (self.dim / 2) / math.gamma(self.dim / 2 + 1) * self.radius**self.dim
@@ -67,9 +68,7 @@ class Ball(Domain):
         return Ball(np.zeros(self.dim), 1)
 
     def _reach(self, x: Array) -> Array:
-        return np.sqrt(sum((x[:, axis] - self.center[axis]) ** 2 for axis in range(self.dim)))
+        return np.sqrt(np.square(by_columns(x) - self.center).sum(axis=1) + _NUDGE)
 
     def _on_sphere(self, x: Array) -> Array:
-        return (
-            self.center + (x - self.center) * (self.radius / self._reach(x).clip(1e-200))[:, None]
-        )
+        return self.center + (x - self.center) * (self.radius / self._reach(x))[:, None]

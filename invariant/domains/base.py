@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from invariant.arrays import Array, Seed, finite_rows, per_state, whole_number
+from invariant.arrays import Array, Seed, clip, finite_rows, per_state, whole_number
 from invariant.limits import MAX_DIMENSION, require_at_most
 
 _MOST_DRAWS = 2**18  # at a time
+_MOST_TURNS = 1e15  # that are taken off an angle, so that inf stays inf
 
 
 class Domain(ABC):
@@ -107,9 +108,8 @@ class Domain(ABC):
         x = x.copy(order="K")
         for axis in self.periodic:
             period = self.upper[axis] - self.lower[axis]
-            with np.errstate(invalid="ignore"):
-                turns = np.floor((x[:, axis] - self.lower[axis]) / period)
-            x[:, axis] -= period * np.nan_to_num(turns, posinf=0, neginf=0)
+            turns = np.floor((x[:, axis].real - self.lower[axis]) / period)
+            x[:, axis] -= period * clip(turns, -_MOST_TURNS, _MOST_TURNS)
         return x
 
     def difference(self, a: Array, b: Array) -> Array:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from invariant.arrays import Array, as_vector, set_fields
+from invariant.arrays import Array, as_vector, by_columns, set_fields
 from invariant.domains.base import Domain
 from invariant.storage import storable
 
@@ -55,12 +56,20 @@ class Box(Domain):
         return f"Box({self.lower.tolist()}, {self.upper.tolist()}{periodic})"
 
     def margin(self, x: Array) -> Array:
-        worst = np.full(len(x), -self.scale.max())
-        for axis in range(self.dim):
-            if axis not in self.periodic:
-                np.maximum(worst, self.lower[axis] - x[:, axis], out=worst)
-                np.maximum(worst, x[:, axis] - self.upper[axis], out=worst)
-        return worst
+        x, (lower, upper) = by_columns(x), self._walls
+        if len(self.periodic) == self.dim:
+            return np.full_like(x[:, 0], -self.scale.max())
+        if self.periodic:
+            x = x[:, self._bounded]
+        return np.maximum(lower - x, x - upper).max(axis=1)
+
+    @cached_property
+    def _bounded(self) -> Array:
+        return np.delete(np.arange(self.dim), self.periodic)
+
+    @cached_property
+    def _walls(self) -> tuple[Array, Array]:
+        return self.lower[self._bounded], self.upper[self._bounded]
 
     def nearest(self, x: Array) -> Array:
         return np.clip(self.wrap(x), self.lower, self.upper)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Obstructed(Domain):
     def __repr__(self) -> str:
         return f"{self.room!r}.without({self.obstacle!r}, axes={list(self.axes)})"
 
-    @property
+    @cached_property
     def periods(self) -> Array:
         """For each of the obstacle's axes, its period as the obstacle sees it, or 0."""
         wraps = np.isin(self.axes, self.periodic)
@@ -90,8 +91,8 @@ class Obstructed(Domain):
         seen = self.shift + self.stretch * x[:, self.axes]
         for axis in np.flatnonzero(self.periods):  # an obstacle may lie across the seam
             period = self.periods[axis]
-            seen[:, axis] -= period * np.round(
-                (seen[:, axis] - self.obstacle.origin[axis]) / period
+            seen[:, axis] -= period * np.floor(
+                (seen[:, axis].real - self.obstacle.origin[axis]) / period + 0.5
             )
         return seen
 

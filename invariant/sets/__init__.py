@@ -2,5 +2,6 @@
 
 from invariant.sets.base import StateSet, Volume
 from invariant.sets.closed_form import ClosedForm
+from invariant.sets.formula import Formula
 
-__all__ = ["ClosedForm", "StateSet", "Volume"]
+__all__ = ["ClosedForm", "Formula", "StateSet", "Volume"]
