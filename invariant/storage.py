@@ -5,17 +5,16 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from invariant.arrays import Array
+from invariant.writing import atomic
 
 FORMAT = "invariant-sets"
 VERSION = 1
@@ -29,23 +28,6 @@ def storable(cls: _Class) -> _Class:
     """Allow a dataclass in saved files. Its name and fields become part of the format."""
     _CLASSES[cls.__name__] = cls
     return cls
-
-
-@contextmanager
-def atomic(path: PathLike) -> Iterator[IO[bytes]]:
-    """A file that replaces `path` only once it is complete."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise ValueError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    if target.is_dir():
-        raise ValueError(f"Cannot write {path}: it is a folder. Give a file name.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        draft = Path(folder, target.name)
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
 
 
 def write(path: PathLike, content: object) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from invariant.data.calls import take
 from invariant.data.simulator import Simulator
 from invariant.data.transitions import Transitions
 from invariant.domains import Domain
+from invariant.writing import WriteError
 
 _WORK_A_SAVE = 10  # the map runs this many times as long as a save takes
 
@@ -61,12 +63,9 @@ def run_with_checkpoint(
         done = saved.done.copy()
         x_next[done] = saved.x_next
 
-    def save() -> float:
-        """Write the file, and say when to do so next."""
-        start = time.monotonic()
+    def save() -> None:
         x, *u = take(arguments, done)
         storage.write(path, Samples(X, U, draw, done, x, x_next[done], *u))
-        return start + (1 + _WORK_A_SAVE) * (time.monotonic() - start)
 
     if (left := np.flatnonzero(~done)).size:
         save()  # a path that cannot be written fails before any work is done
@@ -75,8 +74,10 @@ def run_with_checkpoint(
             for rows, values in simulator.stream(*take(arguments, left), eager=True):
                 x_next[left[rows]] = values
                 done[left[rows]] = True
-                if time.monotonic() >= due:
-                    due = save()
+                if (start := time.monotonic()) >= due:
+                    with suppress(WriteError):  # a lock may be gone by the next save
+                        save()
+                    due = start + (1 + _WORK_A_SAVE) * (time.monotonic() - start)
         finally:
             save()
     return x_next
