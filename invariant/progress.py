@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 
 from tqdm import tqdm
@@ -14,7 +15,7 @@ def progress(task: str, total: int | None = None, unit: str = "states") -> tqdm:
         unit=f" {unit}",
         unit_scale=(total or 0) >= 1000,
         delay=2,
-        disable=None,
+        disable=True if sys.stderr is None else None,  # None leaves it to tqdm to find a terminal
         leave=False,
     )
 

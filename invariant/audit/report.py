@@ -146,7 +146,7 @@ class Report:
             ("escaping", "escaping from X", self.escaping, "%"),
             (
                 "under_shift",
-                f"  at worst, within χ² = {self.shift:g}",
+                f"  at worst, within chi² = {self.shift:g}",
                 self.under_shift(self.shift),
                 "%",
             ),

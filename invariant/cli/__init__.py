@@ -11,9 +11,14 @@ from invariant.cli.estimate import estimate
 from invariant.cli.sample import sample
 from invariant.cli.systems import systems
 from invariant.cli.validate import validate
+from invariant.streams import prepare_streams
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        prepare_streams()
+        return super().main(*args, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+
+from invariant.streams import output_to_stderr
+from invariant.writing import atomic, require_writable
 
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg", "eps")
 
@@ -30,15 +31,17 @@ class OutputFile(click.Path):
     """A path that is checked before the work starts, so that no result is lost for want of it."""
 
     def __init__(self, endings: tuple[str, ...] = ()) -> None:
-        super().__init__(dir_okay=False, writable=True, path_type=Path)
+        super().__init__(dir_okay=False, path_type=Path)
         self.endings = endings
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Path:
         path = Path(str(super().convert(value, param, ctx)))
-        if not path.resolve().parent.is_dir():
-            self.fail(f"The folder {path.parent} does not exist. Create it first.", param, ctx)
         if self.endings and path.suffix[1:].lower() not in self.endings:
             self.fail(f"The name must end in .{' or .'.join(self.endings)}.", param, ctx)
+        try:
+            require_writable(path)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
         return path
 
 
@@ -53,7 +56,7 @@ def prints_result(command: Callable[..., Any]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
     @functools.wraps(command)
     def wrapper(as_json: bool, **options: Any) -> None:
-        with contextlib.redirect_stdout(sys.stderr):  # the user's map may print
+        with output_to_stderr():  # the user's map may print
             result = command(**options)
             text = json.dumps(result.summary(), allow_nan=False) if as_json else str(result)
         click.echo(text)
@@ -66,7 +69,9 @@ def save_picture(draw: Callable[[], Any], path: Path) -> None:
     import matplotlib
 
     matplotlib.use("agg")
-    draw().figure.savefig(path, dpi=150)
+    figure = draw().figure
+    with atomic(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -35,7 +35,9 @@ from invariant.cli.source import Problem, with_source
 @click.option("--samples", type=int, help="Maps: how many states to draw in the set.")
 @click.option("--horizon", type=int, help="Maps: how many steps to simulate.")
 @click.option("--block", type=int, help="Files: count this many pairs in a row as one trial.")
-@click.option("--shift", type=float, help="The χ² distance of the states in use.  [default: 1]")
+@click.option(
+    "--shift", type=float, help="The chi-squared distance of the states in use.  [default: 1]"
+)
 @seed_option
 @workers_option
 @plot_option

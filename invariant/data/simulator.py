@@ -11,6 +11,7 @@ from invariant.data.caller import SPOT_CHECKS, Caller
 from invariant.data.calls import Map, MapError, take
 from invariant.data.python_control import as_map
 from invariant.progress import progress
+from invariant.streams import supply_missing_streams
 
 __all__ = ["Map", "MapError", "Simulator"]
 
@@ -108,6 +109,7 @@ class Simulator:
     def _share(self, arguments: Sequence[Array], start: int) -> Iterator[tuple[slice, Array]]:
         from joblib import Parallel, delayed
 
+        supply_missing_streams()  # joblib flushes them
         left = len(arguments[0]) - start
         rounds = -(-left // (self.workers * self._block(left)))  # whole rounds leave no one idle
         parts = (

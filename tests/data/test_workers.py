@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from joblib.externals.loky import get_reusable_executor
 
 import invariant as inv
 from systems import julia
@@ -86,3 +87,9 @@ def test_estimates_and_audits_do_not_depend_on_the_workers(monkeypatch):
             assert (len(threads) > 1) == (workers > 1)
             threads.clear()
     assert outcomes[0] == outcomes[1]
+
+
+def test_workers_start_without_a_standard_error(monkeypatch):
+    get_reusable_executor().shutdown()
+    monkeypatch.setattr("sys.stderr", None)
+    assert processes_used(inv.sample(slow_map(), SQUARE, PAIRS, workers=2))
