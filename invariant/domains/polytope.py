@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -84,23 +85,31 @@ class Polytope(Domain):
         return x - heights.max(axis=1)[:, None] * self._normals[heights.argmax(axis=1)]
 
     def volume(self) -> float:
-        """Exact up to six dimensions, and estimated from a million points above that."""
-        from scipy.spatial import ConvexHull
+        """Exact up to six dimensions, and estimated from a million points above that.
+
+        The estimate also serves where faces are too nearly coplanar for Qhull.
+        """
+        from scipy.spatial import ConvexHull, QhullError
 
         if 1 < self.dim <= _EXACT_VOLUME_UP_TO:
-            return float(ConvexHull(self.to_unit(self.vertices)).volume * self.scale.prod())
+            with suppress(QhullError):
+                return float(ConvexHull(self.to_unit(self.vertices)).volume * self.scale.prod())
         cover = (self.upper - self.lower).prod() if self._cells is None else self._cells[1][-1]
         points = self.spread(np.random.default_rng(0).random((1_000_000, self.cube_dim)))
         return float(cover * self.contains(points).mean())
 
     @cached_property
     def vertices(self) -> Array:
-        from scipy.spatial import HalfspaceIntersection
+        from scipy.spatial import HalfspaceIntersection, QhullError
 
         if self.dim == 1:
             return np.array([self.lower, self.upper])
         normals, offsets = self._unit_faces()
-        corners = HalfspaceIntersection(np.c_[normals, -offsets], self._deepest[0]).intersections
+        faces, inside = np.c_[normals, -offsets], self._deepest[0]
+        try:
+            corners = HalfspaceIntersection(faces, inside).intersections
+        except QhullError:  # nearly coincident faces, which a joggle of rounding size separates
+            corners = HalfspaceIntersection(faces, inside, qhull_options="QJ").intersections
         return self.from_unit(corners[np.unique(corners.round(9), axis=0, return_index=True)[1]])
 
     @property

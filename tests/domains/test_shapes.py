@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import spatial
 
 import invariant as inv
 from invariant.domains import input_domain, sample_jointly, state_domain
@@ -97,3 +98,26 @@ def test_later_edits_do_not_change_a_domain():
 def test_bad_input_is_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_the_volume_of_a_cube_with_many_cuts(seed):
+    cuts = np.random.default_rng(seed).normal(size=(14, 6))
+    cuts /= np.linalg.norm(cuts, axis=1, keepdims=True)
+    X = inv.Polytope(np.r_[np.eye(6), -np.eye(6), cuts], np.ones(26))
+    x = np.random.default_rng(5).uniform(-1, 1, (200_000, 6))
+    assert X.volume() == pytest.approx(64 * (x @ cuts.T <= 1).all(axis=1).mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("routine", ["ConvexHull", "HalfspaceIntersection"])
+def test_a_volume_survives_qhull_giving_up(monkeypatch, routine):
+    original = getattr(spatial, routine)
+
+    def fragile(*arguments, qhull_options=None):
+        if qhull_options != "QJ":
+            raise spatial.QhullError("wide merge")
+        return original(*arguments, qhull_options=qhull_options)
+
+    monkeypatch.setattr(spatial, routine, fragile)
+    simplex = inv.Polytope(np.r_[-np.eye(5), np.ones((1, 5))], [0, 0, 0, 0, 0, 1])
+    assert simplex.volume() == pytest.approx(1 / 120, rel=1e-3)
