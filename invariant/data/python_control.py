@@ -7,6 +7,7 @@ Its equations are evaluated at time 0, and its outputs are ignored.
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,4 +77,21 @@ class _RightSide:
             return x @ system.A.T + u @ system.B.T if others else x @ system.A.T
         if x.ndim != 1:  # `dynamics` would flatten a batch into one long state
             raise MapError("A nonlinear python-control system takes one state at a time.")
-        return system.dynamics(0, x, u)
+        try:
+            return system.dynamics(0, x, u)
+        except RuntimeError as error:
+            # An interconnection iterates until its signals repeat, which NaN never does.
+            if "algebraic loop" not in str(error) or not (flags := _flags_raised(system, x, u)):
+                raise
+            return np.full(x.shape, np.nan if flags == {"invalid value"} else np.inf)
+
+
+def _flags_raised(system: Any, x: Array, u: Array) -> set[str]:
+    """NumPy's names for the floating-point errors on the way to a failure."""
+    flags: set[str] = set()
+    with (
+        np.errstate(all="call", under="ignore", call=lambda flag, _: flags.add(flag)),
+        suppress(RuntimeError),
+    ):
+        system.dynamics(0, x, u)
+    return flags

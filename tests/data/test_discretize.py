@@ -86,3 +86,32 @@ def test_a_stiff_linear_system_is_solved_exactly_with_zero_input():
 def test_bad_settings_name_their_cause(attempt, cause):
     with pytest.raises(ValueError, match=cause):
         attempt()
+
+
+def closed_loop(output, dt=1):
+    """x⁺ = output(x, u), fed back through a unit gain."""
+    plant = control.nlsys(
+        lambda t, x, u, p: u, lambda t, x, u, p: output(x, u), states=1, inputs=1, outputs=1, dt=dt
+    )
+    return control.feedback(plant, 1, sign=1)
+
+
+def test_overflow_in_an_interconnection_is_an_exit():
+    data = inv.sample(closed_loop(lambda x, u: np.exp(x)), inv.Box(0, 1400), 40)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(data.x_next, np.exp(data.x))
+    assert np.isinf(data.x_next).any()
+
+
+def test_overflow_within_a_time_step_of_an_interconnection_is_an_exit():
+    step = inv.discretize(closed_loop(lambda x, u: x**3, dt=0), 1, substeps=20)
+    assert step([[0.5], [50]]).ravel() == pytest.approx([2**-0.5, np.inf])
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [(lambda x, u: u + x, "algebraic loop"), (lambda x, u: np.sqrt(-x), "returned NaN")],
+)
+def test_other_failures_of_an_interconnection_keep_their_names(output, cause):
+    with pytest.raises(inv.MapError, match=cause):
+        inv.sample(closed_loop(output), inv.Box(1, 2), 5)
