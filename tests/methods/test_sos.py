@@ -279,3 +279,31 @@ def test_too_high_a_degree_names_the_largest_that_fits(monkeypatch):
 def test_refusals(step, X, options, message):
     with pytest.raises(ValueError, match=message):
         inv.sos(step, X, **options)
+
+
+def test_floating_point_flags_beside_finite_values_change_nothing(monkeypatch):
+    expected = inv.sos(julia, julia.domain, degree=6).coefficients
+    squares = interior_point.squares
+
+    def flagged(*arguments):
+        np.array([1e300, 1, 0]) / np.array([1e-300, 0, 0])
+        return squares(*arguments)
+
+    monkeypatch.setattr(interior_point, "squares", flagged)
+    monkeypatch.setattr("invariant.methods.sum_of_squares.certificate.squares", flagged)
+    np.testing.assert_array_equal(inv.sos(julia, julia.domain, degree=6).coefficients, expected)
+
+
+def test_the_solver_stops_at_its_last_finite_iterate(monkeypatch):
+    step, steps = interior_point._Iterate.step, []
+
+    def overflowing(point):
+        step(point)
+        steps.append(point)
+        if len(steps) == 7:
+            point.y = point.y * np.inf
+
+    monkeypatch.setattr(interior_point._Iterate, "step", overflowing)
+    found = inv.sos(julia, julia.domain, degree=6)
+    assert "may be loose" in str(found)
+    assert errors(found, julia)[1] == 0

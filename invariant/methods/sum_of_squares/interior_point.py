@@ -26,6 +26,7 @@ _TO_BOUNDARY = 0.95
 _SMALL_COST = 0.05  # the cost is about the set's share of X; below this, the gap is absolute
 
 
+@np.errstate(all="ignore")  # some BLAS libraries set the flags falsely, so test the values instead
 def solve_interior_point(program: Program, gap: float = 5e-4) -> list[Answer]:
     """The last iterates on the way to a relative `gap`, newest first, for the caller to check.
 
@@ -36,11 +37,12 @@ def solve_interior_point(program: Program, gap: float = 5e-4) -> list[Answer]:
     least, stalled, last_off = np.inf, 0, np.inf
     with (
         progress("Solving the SDP", unit="steps") as bar,
-        suppress(np.linalg.LinAlgError, FloatingPointError),
-        np.errstate(over="raise", invalid="raise", divide="raise"),
+        suppress(np.linalg.LinAlgError),
     ):
         for _ in range(_MOST_STEPS):
             excess, off = point.measure()
+            if not np.isfinite([excess, off]).all():
+                break
             grams = [[cone.gram() for cone in part.cones] for part in point.parts]
             answers.appendleft(Answer(point.y, grams, excess < _NEARLY * gap))
             # Exact steps only lower the residuals, so rounding rules once they rise.
@@ -73,7 +75,7 @@ class _Iterate:
         self._imbalance = self.cost + sum(part.dual @ part.identity.linear for part in self.parts)
         self._gap = sum(cone.gap() for cone in self._cones)
         excess = self._gap + abs(self._imbalance @ self.y)
-        off = max(part.measure(self.y) for part in self.parts)
+        off = float(np.max([part.measure(self.y) for part in self.parts]))  # keeps a NaN
         return float(excess / (_SMALL_COST + abs(self.cost @ self.y))), off
 
     def step(self) -> None:

@@ -27,6 +27,7 @@ _LOOSE = "The solver stopped short of the optimum. The set is checked, but may b
 _pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
+@np.errstate(all="ignore")  # Apple's BLAS sets the flags falsely; the check refuses NaN and inf
 def sos(
     step: Map,
     X: Domain,
@@ -34,6 +35,7 @@ def sos(
     degree: int | None = None,
     discount: float = 0.6,
     solver: str = "auto",
+    workers: int = 1,
 ) -> ClosedForm:
     """An outer approximation of a polynomial map's maximum invariant set, by sums of squares.
 
@@ -48,6 +50,7 @@ def sos(
         discount: α, between 0 and 1.
         solver: "auto" or "interior-point" for the built-in one, or the name of one of cvxpy's,
             such as "clarabel", "scs" or "mosek".
+        workers: How many joblib workers share a slow map.
 
     Raises:
         SolverError: No certificate was found that passes the check.
@@ -57,7 +60,7 @@ def sos(
     solver = "interior-point" if solver == "auto" else str(solver).lower()
     if not (built_in := solver == "interior-point"):
         require_solver(solver)
-    f = fit_map(step, X, np.random.default_rng(0))
+    f = fit_map(step, X, np.random.default_rng(0), workers)
     degree = default_degree(X.dim, f.degree) if degree is None else whole_number(degree, "degree")
     require_room(X, degree, f.degree, solver)
     solve = solve_interior_point if built_in else partial(solve_cvxpy, solver=solver)

@@ -61,10 +61,10 @@ class PolynomialMap:
         return self.features.combine(z, self.coefficients)
 
 
-def fit_map(step: Map, X: Domain, rng: np.random.Generator) -> PolynomialMap:
+def fit_map(step: Map, X: Domain, rng: np.random.Generator, workers: int = 1) -> PolynomialMap:
     """The polynomial of least degree that reproduces the map to rounding error."""
     z = np.vstack([crowded_points(X.unit, 4 * _MAX_MAP_TERMS, rng), X.unit.sample(12_000, rng)])
-    images = X.to_unit(Simulator(step)(X.from_unit(z)))
+    images = X.to_unit(Simulator(step, workers)(X.from_unit(z)))
     if not np.abs(images).max() < 1e6:
         raise ValueError(
             "The map throws states of X over a million times X's width away, which sos cannot "
