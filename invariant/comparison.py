@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -14,10 +13,7 @@ from invariant.arrays import Array, Seed
 from invariant.data import Map, Simulator, Transitions, inputs_of, sample
 from invariant.domains import Domain, Inputs, state_domain
 from invariant.lookahead import simulated_set
-from invariant.methods.bellman import bellman_lp
-from invariant.methods.estimate import estimate
-from invariant.methods.sum_of_squares import sos
-from invariant.methods.two_function import two_function_lp
+from invariant.methods.registry import METHODS, Method
 from invariant.sets import StateSet
 
 if TYPE_CHECKING:
@@ -103,30 +99,26 @@ def compare(
     else:
         data, step = sample(source, X, pairs, inputs=U, seed=seed, workers=workers), source
         reference = simulated_set(Simulator(step, workers), X, U, None, seed).holds(z)
-    result = cache(lambda: estimate(data, X, inputs=U, seed=seed))
 
-    def without_inputs(method: Callable[..., StateSet], given: Any, **options: Any) -> StateSet:
-        if data.u is not None or given is None:
-            raise ValueError("It needs a map." if data.u is None else "It takes no inputs.")
-        return method(given, X, **options)
+    @cache
+    def run(method: Method) -> StateSet:
+        if data.u is not None and "inputs" not in method.accepts:
+            raise ValueError("It takes no inputs.")
+        given = step if method.needs_map else data
+        if given is None:
+            raise ValueError("It needs a map.")
+        return method(given, X, inputs=U, seed=seed, workers=workers)
 
-    methods: Sequence[tuple[str, Callable[[], StateSet]]] = [
-        ("best guess", result),
-        ("outer", lambda: result().outer),
-        ("inner", lambda: result().inner),
-        ("Bellman LP", lambda: bellman_lp(data, X, inputs=U, seed=seed)),
-        ("two-function LP", lambda: without_inputs(two_function_lp, data, seed=seed)),
-        ("SOS", lambda: without_inputs(sos, step)),
-    ]
-    rows = []
-    for name, find in methods:
-        start = time.perf_counter()
+    rows: list[Row] = []
+    for method, part in ((m, part) for m in METHODS.values() for part in ("", *m.parts)):
+        name, start = part or method.title, time.perf_counter()
         try:
-            claimed = (found := find()).holds(z)
+            found = getattr(run(method), part) if part else run(method)
+            claimed = found.holds(z)
         except (ValueError, ImportError) as error:
             rows.append(Row(name, reason=str(error)))
             continue
-        if reference is None and name == "best guess":
+        if reference is None and not rows:
             reference = claimed
         seconds, volume = time.perf_counter() - start, float(claimed.mean() * X.volume())
         rows.append(Row(name, found, *errors(claimed, reference), volume, seconds))

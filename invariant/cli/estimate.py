@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-import invariant as inv
 from invariant.cli.output import (
     OutputFile,
     given,
@@ -19,22 +18,15 @@ from invariant.cli.output import (
     workers_option,
 )
 from invariant.cli.source import Problem, with_source
-
-_SAMPLED = {"functions", "degree", "discount", "pairs", "solver"}
-_SETTINGS = {
-    "lookahead": {"budget"},
-    "lp": _SAMPLED | {"steps", "conservative", "outliers"},
-    "two-function-lp": _SAMPLED,
-    "sos": {"degree", "discount", "solver"},
-}
+from invariant.methods.registry import METHODS
 
 
 @click.command()
 @with_source
 @click.option(
     "--method",
-    type=click.Choice(list(_SETTINGS)),
-    default="lookahead",
+    type=click.Choice(list(METHODS)),
+    default=next(iter(METHODS)),
     show_default=True,
     help="The default needs no settings; the others are published methods that give one outer set.",
 )
@@ -71,43 +63,17 @@ def estimate(
     SOURCE is one or more data files, or module:name or file.py:name of a map or a system.
     """
     settings = given(**options)
-    if stray := sorted(settings.keys() - _SETTINGS[method]):
-        owner = next(name for name, known in _SETTINGS.items() if stray[0] in known)
+    if stray := sorted(settings.keys() - METHODS[method].settings):
+        owner = next(name for name, other in METHODS.items() if stray[0] in other.settings)
         raise ValueError(
             f"--{stray[0]} is not a setting of --method {method}. "
             f"Leave it out, or use --method {owner}."
         )
-    found = _find(problem(), method, seed, workers, settings)
+    task = problem()
+    settings |= given(inputs=task.inputs, disturbances=task.disturbances)
+    found = METHODS[method](task.source, task.X, seed=seed, workers=workers, **settings)
     if save:
         found.save(save)
     if plot:
         save_picture(found.plot, plot)
     return found
-
-
-def _find(problem: Problem, method: str, seed: int, workers: int, settings: dict[str, Any]) -> Any:
-    source, X = problem.source, problem.X
-    if method == "lookahead":
-        return inv.estimate(
-            source,
-            X,
-            inputs=problem.inputs,
-            disturbances=problem.disturbances,
-            seed=seed,
-            workers=workers,
-            **settings,
-        )
-    if problem.disturbances is not None or (problem.inputs is not None and method != "lp"):
-        what = "inputs" if problem.disturbances is None else "disturbances"
-        raise ValueError(f"--method {method} takes no {what}. Use the default method.")
-    if method == "sos":
-        return inv.sos(source, X, **settings)
-    if "degree" in settings and "functions" in settings:
-        raise ValueError("--degree and --functions each choose a basis. Give one of them.")
-    if "degree" in settings:
-        settings["basis"] = inv.Polynomial(settings.pop("degree"))
-    elif "functions" in settings:
-        settings["basis"] = inv.ThinPlate(settings.pop("functions"))
-    if method == "lp":
-        return inv.bellman_lp(source, X, inputs=problem.inputs, seed=seed, **settings)
-    return inv.two_function_lp(source, X, seed=seed, **settings)

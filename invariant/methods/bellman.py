@@ -38,6 +38,7 @@ def bellman_lp(
     outliers: float = 0.0,
     solver: str = "auto",
     seed: Seed = 0,
+    workers: int = 1,
 ) -> ClosedForm:
     """An outer estimate of the maximum (controlled) invariant set, by the Bellman LP.
 
@@ -55,11 +56,12 @@ def bellman_lp(
         outliers: The largest share of the pairs whose inequality may be broken, at a price.
         solver: "interior-point", "highs", or "auto" for the first and, if it fails, the second.
         seed: Fixes the centres and all draws.
+        workers: How many joblib workers share a slow map.
     """
     X, discount, rng = state_domain(X), checked_discount(discount), np.random.default_rng(seed)
     if not 0 <= outliers < 1:
         raise ValueError(f"outliers must be a share from 0 to below 1, not {outliers}. Try 0.02.")
-    given = data = gather_pairs(source, X, inputs, pairs, rng, steps, discount)
+    given = data = gather_pairs(source, X, inputs, pairs, rng, workers, steps, discount)
     if conservative:
         held_out = rng.permutation(len(given)) < _HELD_OUT * len(given)
         data = given[~held_out]

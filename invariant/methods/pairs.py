@@ -51,6 +51,7 @@ def gather_pairs(
     inputs: Inputs | None,
     count: int,
     rng: np.random.Generator,
+    workers: int = 1,
     steps: int = 1,
     discount: float = 1.0,
 ) -> Pairs:
@@ -59,7 +60,9 @@ def gather_pairs(
     if whole_number(steps, "steps") > 1 and (isinstance(source, Transitions) or U is not None):
         raise ValueError("Rows over several steps need a map without inputs. Leave steps at 1.")
     data = (
-        source if isinstance(source, Transitions) else sample(source, X, count, inputs=U, seed=rng)
+        source
+        if isinstance(source, Transitions)
+        else sample(source, X, count, inputs=U, seed=rng, workers=workers)
     )
     data.check(X, U)
     usable = X.contains(data.x)
@@ -67,7 +70,7 @@ def gather_pairs(
         usable &= U.unit.margin(U.to_unit(data.u)) <= _ROUNDING
     reached = X.to_unit(data.x_next[usable])
     cost = np.zeros(len(reached))
-    step = None if isinstance(source, Transitions) else Simulator(source)
+    step = None if isinstance(source, Transitions) else Simulator(source, workers)
     shares = discount ** (np.arange(steps) / steps)
     for k, share in enumerate(shares / shares.sum()):
         landed = X.unit.project(reached)

@@ -32,6 +32,7 @@ def two_function_lp(
     pairs: int = 30_000,
     solver: str = "auto",
     seed: Seed = 0,
+    workers: int = 1,
 ) -> ClosedForm:
     """An outer estimate {w ≥ 1} of the maximum invariant set, by the two-function LP.
 
@@ -47,10 +48,11 @@ def two_function_lp(
         pairs: How many pairs to draw from a map.
         solver: "interior-point", "highs", or "auto" for the first and, if it fails, the second.
         seed: Fixes the centres and all draws.
+        workers: How many joblib workers share a slow map.
     """
     X, discount, rng = state_domain(X), checked_discount(discount), np.random.default_rng(seed)
     require_autonomous(source, "two_function_lp")
-    data = gather_pairs(source, X, None, pairs, rng)
+    data = gather_pairs(source, X, None, pairs, rng, workers)
     basis, features, probes = prepare_basis(basis, data, X, rng, most=200)
     staying, states = data[data.cost == 0], np.vstack([data.z, probes])
     groups = [

@@ -7,6 +7,8 @@ from click.testing import CliRunner
 
 import invariant as inv
 from invariant.cli import main
+from invariant.data import Simulator
+from invariant.methods.registry import METHODS
 
 LINE = ["--lower=-2", "--upper=2"]
 
@@ -66,3 +68,18 @@ def test_systems_lists_sources_that_load():
 def test_help_does_not_wait_for_numpy():
     check = "import sys, invariant.cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_gives_its_map_to_the_workers(method, monkeypatch):
+    def stop(self, step, workers=1, **_):
+        raise ValueError(f"Asked for {workers} workers.")
+
+    monkeypatch.setattr(Simulator, "__init__", stop)
+    ran = run("estimate", "maps.py:cube", *LINE, "--method", method, "--workers", "3")
+    assert "Asked for 3 workers" in ran.stderr
+
+
+def test_a_path_that_cannot_be_written_is_refused_before_the_source_loads():
+    ran = run("estimate", "absent.py:step", *LINE, "--save", "a" * 300)
+    assert "Cannot write" in ran.stderr
