@@ -72,7 +72,12 @@ def find_regions(trials: Trials, X: Domain, confidence: float) -> Regions | None
 
 
 def _partition(x: Array, failed: Array, X: Domain) -> list[tuple[Array, Array]]:
-    """A regression tree, grown by its best cut first. Gives each box's corners and rows."""
+    """A regression tree, grown by its best cut first. Gives each box's corners and rows.
+
+    scikit-learn's tree would add a large dependency to save about ten lines, since the boxes would
+    still have to be read out of its nodes. It also rounds states to single precision, which blurs
+    an X that is narrow and far from the origin.
+    """
     boxes = [(np.array([X.lower, X.upper]), np.arange(len(x)))]
     cuts = [_best_cut(x, failed)]
     while len(boxes) <= _MOST_CUTS and max(cuts)[0] > _LEAST_GAIN:
