@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from invariant.names import is_placeholder, position
 
 Array = NDArray[Any]
 Seed = int | np.random.Generator
@@ -38,9 +40,33 @@ def as_vector(values: ArrayLike, name: str) -> Array:
     return vector
 
 
-def as_rows(values: ArrayLike, dim: int, name: str = "x") -> tuple[Array, bool]:
-    """Shape (K, dim), and whether a single point was given."""
-    array = as_floats(values, name)
+def column_names(values: object) -> tuple[str, ...]:
+    """A DataFrame's column names. Arrays and numbered columns have none."""
+    labels = tuple(getattr(values, "columns", ()))
+    return labels if all(isinstance(label, str) for label in labels) else ()
+
+
+def by_name(values: Any, names: Sequence[str], name: str = "x") -> Any:
+    """These columns of a DataFrame, or of one of its rows, in this order. Else `values` itself."""
+    is_row = len(names) > 1 and hasattr(values, "to_frame") and hasattr(values, "index")
+    labels = column_names(values.to_frame().T if is_row else values)
+    if not labels or all(map(is_placeholder, names)):
+        return values
+    places = [position(wanted, labels, numbered=False) for wanted in names]
+    found = list(dict.fromkeys(labels[place] for place in places if place is not None))
+    if len(found) < len(names):
+        raise ValueError(
+            f"{name} has the columns {', '.join(labels)}, but needs {', '.join(names)}. "
+            "Rename them, or pass .to_numpy() to take them in their order."
+        )
+    return values[found]
+
+
+def as_rows(
+    values: ArrayLike, dim: int, name: str = "x", names: Sequence[str] = ()
+) -> tuple[Array, bool]:
+    """Shape (K, dim), and whether a single point was given. A DataFrame is matched to `names`."""
+    array = as_floats(by_name(values, names, name), name)
     if array.ndim <= 1 and array.size == dim:
         return array.reshape(1, dim), True
     if array.ndim == 1 and dim == 1:
@@ -53,9 +79,11 @@ def as_rows(values: ArrayLike, dim: int, name: str = "x") -> tuple[Array, bool]:
     return array, False
 
 
-def per_state(function: Callable[[Array], Array], x: ArrayLike, dim: int) -> Any:
+def per_state(
+    function: Callable[[Array], Array], x: ArrayLike, dim: int, names: Sequence[str] = ()
+) -> Any:
     """Apply a function of many states to one state or many."""
-    rows, single = as_rows(x, dim)
+    rows, single = as_rows(x, dim, names=names)
     result = function(rows)
     return result[0] if single else result
 

@@ -6,16 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from invariant.arrays import Array, as_floats, finite_rows
+from invariant.arrays import Array, as_floats, by_name, column_names, finite_rows
+
+
+def listed(runs: Any) -> list[Any]:
+    if getattr(runs, "ndim", 3) < 3 and getattr(runs, "dtype", None) != np.dtype(object):
+        return [runs]  # one bare run, whose rows must not be taken for runs
+    return list(runs)
 
 
 def stack_runs(runs: Any, inputs: Any = None) -> tuple[Array, Array | None, Array]:
     """All states in one table, their inputs likewise, and the number of each row's run."""
-    xs = _tables(runs, "runs")
+    xs = _tables(listed(runs), "runs")
     labels = np.repeat(np.arange(len(xs)), [len(x) for x in xs])
     if inputs is None:
         return np.concatenate(xs), None, labels
-    us = _tables(inputs, "inputs")
+    us = _tables(listed(inputs), "inputs")
     if len(us) != len(xs):
         raise ValueError(f"There are {len(xs)} runs and inputs for {len(us)}. Give one array each.")
     for k, (x, u) in enumerate(zip(xs, us, strict=True)):
@@ -34,14 +40,26 @@ def complete_pairs(x: Array, x_next: Array, u: Array | None) -> Array:
     return complete if u is None else complete & finite_rows(u)
 
 
+def stretches(linked: Array) -> tuple[Array, Array]:
+    """The first row of each chain of linked neighbours, and the row after its last."""
+    breaks = np.flatnonzero(~linked) + 1
+    return np.append(0, breaks), np.append(breaks, len(linked) + 1)
+
+
+def time_step(dt: float) -> float:
+    if not 0 < dt < np.inf:
+        raise ValueError(f"dt must be a positive time step, not {dt}.")
+    return float(dt)
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def _tables(runs: Any, name: str) -> list[Array]:
-    if getattr(runs, "ndim", 3) < 3 and getattr(runs, "dtype", None) != np.dtype(object):
-        runs = [runs]  # one bare run, whose rows must not be taken for runs
-    tables = [as_floats(run, f"Each of the {name}") for run in runs]
+def _tables(runs: list[Any], name: str) -> list[Array]:
+    """DataFrames take the order of the first. None may have a column that the others lack."""
+    names, each = max(map(column_names, runs), key=len, default=()), f"Each of the {name}"
+    tables = [as_floats(by_name(run, names, each), each) for run in runs]
     if not tables or any(table.ndim not in (1, 2) for table in tables):
         raise ValueError(f"{name} must be a list with one array, (N,) or (N, n), for each run.")
     tables = [table[:, None] if table.ndim == 1 else table for table in tables]

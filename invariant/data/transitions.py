@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from invariant.arrays import Array, finite_rows, frozen, set_fields
-from invariant.data.runs import complete_pairs, counted, stack_runs
+from invariant.arrays import Array, by_name, column_names, finite_rows, frozen, set_fields
+from invariant.data.rates import with_rates
+from invariant.data.runs import complete_pairs, counted, listed, stack_runs, time_step
 from invariant.data.wraps import unmarked_wraps
 from invariant.domains import Domain
 from invariant.limits import MAX_PAIRS, require_at_most
+from invariant.names import Key, permutation, plain, position, positions, successor_names
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -23,7 +26,8 @@ class Transitions:
         x: States, shape (K, n).
         x_next: Their successors. A row with inf has left every domain.
         u: The inputs applied, shape (K, m), if the system has any.
-        names: The states' names, for axis labels.
+        names: The states' names, by default a DataFrame's own. They label axes, and DataFrames
+            are matched to them.
         notes: Lines about where the data came from, which a result's summary repeats.
     """
 
@@ -42,6 +46,9 @@ class Transitions:
         names: Sequence[str] = (),
         notes: Sequence[str] = (),
     ) -> None:
+        x = _picked(x, names)
+        names = tuple(names) or column_names(x)
+        x_next = _successors(x_next, column_names(x) or names)
         before, after = _table(x, "x"), _table(x_next, "x_next", may_overflow=True)
         inputs = None if u is None else _table(u, "u")
         if before.shape != after.shape:
@@ -67,24 +74,34 @@ class Transitions:
         inputs: Iterable[ArrayLike] | None = None,
         *,
         names: Sequence[str] = (),
+        dt: float | None = None,
+        rates: Key | Sequence[Key] = (),
     ) -> Transitions:
         """Pair each state with the next of its run, in time order. Pairs with NaN are dropped.
 
         Args:
             runs: For each run, its states at equal steps of time: (N, n), or (N,) for one state.
             inputs: For each run, (N,), (N, m) or (N − 1, m). Row i acts from state i to i + 1.
-            names: The states' names, for axis labels.
+            names: The recorded states' names, by default the DataFrames' own.
+            dt: The time between rows, which `rates` needs.
+            rates: States, by name or number, whose rates of change to append as further states.
         """
-        x, u, run = stack_runs(runs, inputs)
-        linked = run[:-1] == run[1:]
+        tables = [_picked(run, names) for run in listed(runs)]
+        x, u, run = stack_runs(tables, inputs)
+        names = tuple(names) or max(map(column_names, tables), key=len)
+        linked, notes = run[:-1] == run[1:], list[str]()
+        if axes := _axes(rates, names, x.shape[1]):
+            if dt is None:
+                raise ValueError("rates needs the time between rows. Give it as dt.")
+            x, names, notes = with_rates(x, linked, axes, time_step(dt), names)
         kept = np.flatnonzero(linked & complete_pairs(x[:-1], x[1:], None if u is None else u[:-1]))
         if not kept.size:
             raise ValueError(
                 "No run has two states in a row without NaN, so there are no pairs. "
                 "Give each run as (N, n), with one row for each sample."
             )
-        lost = int(linked.sum()) - len(kept)
-        notes = [f"Dropped {counted(lost, 'pair')} with a missing value."] if lost else []
+        if lost := int(linked.sum()) - len(kept):
+            notes.append(f"Dropped {counted(lost, 'pair')} with a missing value.")
         return cls(x[kept], x[kept + 1], None if u is None else u[kept], names=names, notes=notes)
 
     def without_wraps(self, X: Domain) -> Transitions:
@@ -146,6 +163,39 @@ class Transitions:
                 f"No recorded state lies in X: the data run from {self.x.min(axis=0)} "
                 f"to {self.x.max(axis=0)}. Check X's bounds, units and axis order."
             )
+
+
+def in_order(data: Transitions, names: Sequence[str]) -> Transitions:
+    """The data with its states in the order of `names`, if it has just those."""
+    if (order := permutation(data.names, names)) is None:
+        return data
+    x, x_next = data.x[:, order], data.x_next[:, order]
+    return Transitions(x, x_next, data.u, names=names, notes=data.notes)
+
+
+def _picked(values: Any, names: Sequence[str]) -> Any:
+    """Names pick a DataFrame's columns, unless they can only be new labels for them."""
+    labels = column_names(values)
+    places = [position(name, labels, numbered=False) for name in names]
+    relabels = len(names) == len(labels) and all(at in (None, k) for k, at in enumerate(places))
+    return values if relabels else by_name(values, names)
+
+
+def _successors(x_next: Any, names: Sequence[str]) -> Any:
+    """A DataFrame's columns, whether they are called as the states are or as `angle_next` is."""
+    labels = column_names(x_next)
+    spelled = [
+        next((label for label in labels if plain(label) in successor_names(name)), name)
+        for name in names
+    ]
+    return _picked(x_next, spelled)
+
+
+def _axes(rates: Key | Sequence[Key], names: Sequence[str], dim: int) -> list[int]:
+    if names and len(names) != dim:
+        raise ValueError(f"There are {len(names)} names for {dim} recorded states. Give one each.")
+    keys = [rates] if isinstance(rates, Key) else list(rates)
+    return positions(keys, names or [str(axis) for axis in range(dim)], "rates")
 
 
 def _table(values: ArrayLike, name: str, may_overflow: bool = False) -> Array:

@@ -23,6 +23,15 @@ def unmarked_wraps(x: Array, x_next: Array, X: Domain) -> Iterator[tuple[int, st
                 yield axis, name, rows
 
 
+def whole_turns(values: Array, linked: Array) -> Array:
+    """What to take from a signal to undo its wraps between linked rows. Zero if it is no angle."""
+    rows, jumps = np.flatnonzero(linked), np.zeros(len(values))
+    for turn in _TURNS.values():
+        wraps = rows[_jumps(values[rows], values[rows + 1], turn)]
+        jumps[wraps + 1] = turn * np.sign(values[wraps + 1] - values[wraps])
+    return jumps.cumsum()
+
+
 def _jumps(before: Array, after: Array, turn: float) -> Array:
     """Steps of one turn, give or take an ordinary step, that stand well apart from the others.
 

@@ -74,7 +74,9 @@ class StateSet(ABC):
             inside[inside] = self.holds(self.domain.to_unit(rows[inside]))
             return inside
 
-        return per_state(lambda rows: in_blocks(members, rows, 2**17), x, self.domain.dim)
+        return per_state(
+            lambda rows: in_blocks(members, rows, 2**17), x, self.domain.dim, self.names
+        )
 
     def volume(self, samples: int = _VOLUME_SAMPLES, seed: Seed = 0) -> Volume:
         """The volume in your units, with its standard error as `.error`."""

@@ -60,7 +60,7 @@ class ClosedForm(StateSet):
     def value(self, x: ArrayLike) -> Any:
         """v at one state (n,) or many (K, n). It says nothing about states outside X."""
         return per_state(
-            lambda rows: self.unit_value(self.domain.to_unit(rows)), x, self.domain.dim
+            lambda rows: self.unit_value(self.domain.to_unit(rows)), x, self.domain.dim, self.names
         )
 
     def gradient(self, x: ArrayLike) -> Any:
@@ -70,7 +70,7 @@ class ClosedForm(StateSet):
             z = self.domain.to_unit(rows)
             return self.features.gradient(z, self.coefficients) / self.domain.scale
 
-        return per_state(slopes, x, self.domain.dim)
+        return per_state(slopes, x, self.domain.dim, self.names)
 
     def to_casadi(self) -> Any:
         """v as a CasADi function of one state, with finite first and second derivatives.
