@@ -39,9 +39,11 @@ def position(key: Key, names: Sequence[str], numbered: bool = True) -> int | Non
     return int(text) if numbered and text.isdecimal() and int(text) < len(names) else None
 
 
-def positions(keys: Sequence[Key], names: Sequence[str], option: str) -> list[int]:
+def positions(
+    keys: Sequence[Key], names: Sequence[str], option: str, numbered: bool = True
+) -> list[int]:
     """The numbers of the states that an option names."""
-    found = [place for key in keys if (place := position(key, names)) is not None]
+    found = [place for key in keys if (place := position(key, names, numbered)) is not None]
     if len(found) < len(keys):
         raise ValueError(f"{option} must name states. Choose from {', '.join(names)}.")
     return found

@@ -53,6 +53,7 @@ _COLUMNS = {
     "time": "the time, whose gaps split the runs; '' for none",
     "run": "the label that tells runs apart; '' for none",
     "next_states": "the successors, if each row is a ready pair",
+    "rates": "the states whose rates of change to append as further states",
 }
 _PARAMETERS = [
     click.argument("sources", metavar="SOURCE", nargs=-1, required=True),
@@ -64,7 +65,11 @@ _PARAMETERS = [
         click.option(_flag(role), metavar="COLUMNS", help=f"Files: {what}.")
         for role, what in _COLUMNS.items()
     ),
-    click.option("--dt", type=float, help="SOURCE is a vector field: follow it for this time."),
+    click.option(
+        "--dt",
+        type=float,
+        help="The time step: follow a vector field for it, or resample and join files.",
+    ),
     click.option("--substeps", type=int, help="With --dt: Runge-Kutta steps within that time."),
 ]
 
@@ -73,12 +78,12 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     """Add SOURCE and its options. The command receives `problem`, a function that loads it.
 
     Loading waits for the call, so that a command can check its own options first. The call takes
-    a domain to use where neither SOURCE nor the options give one.
+    a domain to use where neither SOURCE nor the options give one, and the names of its states.
     """
 
     @functools.wraps(command)
     def wrapper(**options: Any) -> None:
-        from invariant.files.code import file_of
+        from invariant.cli.code import file_of
 
         own = {name: options.pop(name) for name in names}
         for path in options.values():
@@ -93,17 +98,25 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def _problem(default: Domain | None = None, *, sources: Sequence[str], **options: Any) -> Problem:
-    from invariant.files.code import imported, is_code
+def _problem(
+    default: Domain | None = None,
+    names: Sequence[str] = (),
+    *,
+    sources: Sequence[str],
+    **options: Any,
+) -> Problem:
+    from invariant.cli.code import imported, is_code
 
     has_code = any(map(is_code, sources))
-    for name in _COLUMNS if has_code else ("dt", "substeps"):
+    for name in _COLUMNS if has_code else ("substeps",):
         if options[name] is not None:
             owner = "data files" if has_code else "vector fields"
             raise ValueError(f"{_flag(name)} is only for {owner}. Leave it out.")
     X, U, W = (_box(options, prefix) for prefix in ("", "input_", "disturbance_"))
     if not has_code:
-        return _recorded([Path(source) for source in sources], X, U, W, default, options)
+        return _recorded(
+            [Path(source) for source in sources], X, U, W, default, options | {"names": names}
+        )
     if len(sources) > 1:
         raise ValueError("Give one map or system, or only data files.")
     source = imported(sources[0])
@@ -125,13 +138,15 @@ def _recorded(
     default: Domain | None,
     options: dict[str, Any],
 ) -> Problem:
-    from invariant.files.reading import saved_samples
+    from invariant.data.checkpoint import saved_samples
+    from invariant.data.transitions import in_order
 
     if saved := saved_samples(paths[0]):
         X, U = X or saved.domain, U or saved.inputs
     X = X or default
     columns: dict[str, Any] = {role: _split(options[role]) for role in _COLUMNS}
-    data = inv.read(paths, dim=X.dim if X else None, **columns)
+    data = inv.read(paths, dim=X.dim if X else None, dt=options["dt"], **columns)
+    data = in_order(data, options["names"])
     X = _domain(X, str(paths[0]), options, data.names)
     return Problem(data.without_wraps(X), X, U, W)
 
@@ -140,7 +155,7 @@ def _domain(
     X: Domain | None, source: str, options: dict[str, Any], names: Sequence[str] = ()
 ) -> Domain:
     """X, with the axes that --periodic names."""
-    from invariant.files.contents import position
+    from invariant.names import positions
 
     if X is None:
         raise ValueError(
@@ -152,10 +167,7 @@ def _domain(
     if not isinstance(X, inv.Box):
         raise ValueError("--periodic needs a box. Give --lower and --upper.")
     names = names or [str(axis) for axis in range(X.dim)]
-    axes = [axis for key in keys if (axis := position(key, names)) is not None]
-    if len(axes) < len(keys):
-        raise ValueError(f"--periodic must name states. Choose from {', '.join(names)}.")
-    return inv.Box(X.lower, X.upper, axes)
+    return inv.Box(X.lower, X.upper, positions(keys, names, "--periodic"))
 
 
 def _box(options: dict[str, Any], prefix: str) -> Domain | None:

@@ -55,7 +55,7 @@ def validate(
     fitted to.
     """
     found = inv.load(saved)
-    task = problem(found.domain)
+    task = problem(found.domain, found.names)
     if task.X.dim != found.domain.dim:
         raise ValueError(
             f"{saved} has {found.domain.dim} states and the source has {task.X.dim}. "

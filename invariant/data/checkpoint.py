@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import time
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,6 +42,18 @@ class Samples:
             raise ValueError(f"{path} holds no finished call yet. Run the sampling again.")
         note = f"{path} is unfinished: it holds {count:,} of {asked:,} pairs."
         return Transitions(self.x, self.x_next, self.u, notes=[note] if count < asked else [])
+
+
+def saved_samples(path: Path) -> Samples | None:
+    """What `sample` wrote in this file, if invariant wrote it."""
+    if not zipfile.is_zipfile(path):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        if not {"header.npy", "array0.npy"} <= set(archive.namelist()):
+            return None
+    if not isinstance(saved := storage.read(path), Samples):
+        raise ValueError(f"{path} holds a set, not transitions. Open it with load.")
+    return saved
 
 
 def run_with_checkpoint(

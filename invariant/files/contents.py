@@ -4,70 +4,66 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal
 
 from invariant.arrays import Array
+from invariant.names import Key, position, split_field
 
-Key = str | int
+Kind = Literal["vector", "matrix", "dates", "text", "unreadable", "scalar", "empty"]
+Role = Literal["number", "time", "label"]
 
-TIME = re.compile(r"t|(?i:(time(stamp)?(_[mun]?s)?|t_[mun]?s)|(t|time) ?[(\[]\w+[)\]])")
+PER_SECOND = {"s": 1, "sec": 1, "ms": 1e3, "us": 1e6, "µs": 1e6, "μs": 1e6, "ns": 1e9}
+_UNIT = rf"( ?[(\[]|[ _/]+| in )({'|'.join(PER_SECOND)})[)\]]?"
+TIME = re.compile(rf"(t|(?i:time(stamp)?))(\s?[(\[].*[)\]])?|(?i:(t|time(stamp)?){_UNIT})")
+# These are the time only if no name above is: Simulink's, LabVIEW's, oscilloscopes' and others.
+CLOCK = re.compile(rf"(?i)(tout|x_value|x-axis|seconds?|times|time stamp|elapsed.?time)({_UNIT})?")
 RUN = re.compile(r"(?i)(run|episode|trajectory|traj|trial)([ _]?id)?")
+INDEX = re.compile(r"Unnamed: [\d.]+|index")
 
 
 @dataclass(frozen=True)
 class Contents:
-    """A file's columns or variables.
+    """The columns of a table, or the variables of a file.
 
     Attributes:
-        names: Their names, in the file's order.
-        pieces: For a position in `names` and a role ("number", "time" or "label"), its values as
-            floats: one vector or matrix for each run that the file stores apart.
-        is_table: Whether they are the columns of one table.
-        notes: What was skipped.
+        pieces: For a position in `names` and a role, its values as floats: one vector or matrix
+            for each run that the file stores apart.
         blank_line: The first blank or comment line between rows, which may or may not end a run.
     """
 
     names: Sequence[str]
-    pieces: Callable[[int, str], list[Array]]
+    kinds: Sequence[Kind]
+    pieces: Callable[[int, Role], list[Array]]
     is_table: bool = False
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
     blank_line: int | None = None
 
-    def listing(self) -> str:
-        shown = [name for name in self.names if name]
-        return ", ".join(shown[:20]) + (", …" if len(shown) > 20 else "")
+    def kind_of(self, name: str) -> Kind:
+        return self.kinds[self.names.index(name)]
+
+    def locate(self, key: Key) -> tuple[int, int | None] | None:
+        """The position that a key names, and the column of that matrix if it reads `name[k]`."""
+        text, column = str(key).strip(), None
+        if not self.is_table and text not in self.names:
+            if text.isdecimal() and self.kinds.count("matrix") == 1:
+                return self.kinds.index("matrix"), int(text)
+            if part := re.fullmatch(r"(.+)\[(\d+)\]", text):
+                key, column = part[1], int(part[2])
+        found = position(key, self.names, numbered=self.is_table)
+        return None if found is None else (found, column)
 
     def find(self, key: Key) -> tuple[int, int | None]:
-        """The position that a key names, and the column of that matrix if it reads `name[k]`."""
-        text = str(key).strip()
-        if not self.is_table and text not in self.names:
-            if text.isdecimal() and len(self.names) == 1:
-                return 0, int(text)
-            if part := re.fullmatch(r"(.+)\[(\d+)\]", text):
-                return self.find(part[1])[0], int(part[2])
-        if (found := position(key, self.names, numbered=self.is_table)) is None:
-            raise ValueError(
-                f"There is no {'column' if self.is_table else 'variable'} {text!r}. "
-                f"Choose from {self.listing()}."
-            )
-        return found, None
+        if (found := self.locate(key)) is None:
+            what = "column" if self.is_table else "variable"
+            raise ValueError(f"There is no {what} {str(key)!r}. Choose from {listing(self.names)}.")
+        return found
 
 
-def plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").split()).casefold()
+def listing(names: Sequence[str], most: int = 40) -> str:
+    shown = [name for name in names if name]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
 
 
-def position(key: Key, names: Sequence[str], numbered: bool = True) -> int | None:
-    """Where a name stands: spelled exactly, else but for case and spaces, else as a number."""
-    text = str(key).strip()
-    if isinstance(key, str):
-        for spelling in (str, plain):
-            found = [k for k, name in enumerate(names) if spelling(name) == spelling(text)]
-            if len(found) > 1:
-                raise ValueError(
-                    f"{text!r} could be any of numbers {found}, which have that name. "
-                    "Give its number instead, or rename the others."
-                )
-            if found:
-                return found[0]
-    return int(text) if numbered and text.isdecimal() and int(text) < len(names) else None
+def is_named(name: str, *patterns: re.Pattern[str]) -> bool:
+    return any(pattern.fullmatch(split_field(name)[1]) for pattern in patterns)

@@ -1,145 +1,139 @@
-"""Tables: delimited text and Parquet."""
+"""Tables whose cells are text: delimited files and workbooks."""
 
 from __future__ import annotations
 
-import io
+import csv
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from invariant.arrays import Array
 from invariant.data.runs import counted
-from invariant.files.contents import Contents
-from invariant.files.layout import COMMENT, MISSING, Layout, cells, find_layout
+from invariant.files.contents import Contents, Role
+from invariant.files.layout import NoTableError, count_values, find_delimiter, find_layout
+from invariant.files.values import SHEET_ERROR, floats, matches
 from invariant.limits import MAX_DIMENSION, require_memory
 
+_BATCH = 500  # rows that are Python objects at once; more would busy the garbage collector
+_RECORD = pa.large_list(pa.large_string())
 
-def open_parquet(path: Path) -> Contents:
+
+def open_workbook(path: Path, wanted: Sequence[str]) -> dict[str, Contents]:
+    """The sheets that hold a table, and one of the wanted names if any sheet does."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    tables = {}
     try:
-        frame = pd.read_parquet(path)
-    except (ValueError, OSError) as error:
-        raise ValueError("It is damaged, or is not a Parquet file. Save it anew.") from error
-    if any(frame.index.names) or frame.index.dtype.kind in "mM":
-        frame = frame.rename_axis([name or "time" for name in frame.index.names])
-        frame = frame.reset_index(allow_duplicates=True)
-    names = [str(name) for name in frame.columns]
-    return Contents(names, _columns(frame, names, ".", lambda row: f"Row {row + 1}"), True)
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                n: book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names
+            }
+    except CalamineError as error:
+        raise ValueError("It is damaged, locked or not a workbook. Save it anew.") from error
+    for name, sheet in sheets.items():
+        rows = ([f"{c:.17g}" if type(c) is float else str(c) for c in r] for r in sheet.to_python())
+        lines = np.arange(sheet.height + 1) + (sheet.start or (0,))[0] + 1
+        with suppress(NoTableError):
+            tables[name] = _table(_records(rows), lines, wanted)
+    tables = {n: t for n, t in tables.items() if any(map(t.locate, wanted))} or tables
+    if not tables:
+        raise ValueError("No sheet has a column of numbers. Give one row for each sample.")
+    unused = ", ".join(name for name in sheets if name not in tables) or "none"
+    note = f"Sheets: {', '.join(tables)}; unused: {unused}."
+    return {name: replace(table, notes=[*table.notes, note]) for name, table in tables.items()}
 
 
 def open_text(path: Path, wanted: Sequence[str]) -> Contents:
-    require_memory(8 * path.stat().st_size, "Reading it", "Split it, or save it as Parquet.")
+    require_memory(12 * path.stat().st_size, "Reading it", "Split it, or save it as Parquet.")
+    lines = path.read_text(encoding="utf-8-sig", errors="backslashreplace").rstrip("\n").split("\n")
+    if (delimiter := find_delimiter(lines)) == " ":
+        lines = [" ".join(re.sub(r"^\s*(#|%|//)\s+", r"\1", line).split()) for line in lines]
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    starts = [1]
+
+    def rows() -> Iterator[list[str]]:
+        for row in reader:
+            if reader.line_num > starts[-1]:  # a quoted value may break lines, but not hold rows
+                inner = [line for cell in row for line in cell.split("\n")[1:]]
+                if any(count_values(line.split(delimiter)[:-1]) > 1 for line in inner):
+                    raise csv.Error
+            starts.append(reader.line_num + 1)
+            yield row
+
     try:
-        lines = path.read_text(encoding="utf-8-sig").rstrip().split("\n")
-    except UnicodeDecodeError:
-        raise ValueError(
-            "It is not UTF-8 text. Save it as UTF-8 CSV, or as .parquet, .mat or .npz."
-        ) from None
-    layout = find_layout(lines, wanted)
-    kept = [k for k in range(layout.start, len(lines)) if _is_row(lines[k], layout)]
-    frame, names = _parsed([lines[k] for k in kept], kept, lines, layout), layout.names
-    if layout.header is None and len(frame) <= MAX_DIMENSION < len(names):  # states in rows
-        frame, names = frame.iloc[:, : len(names)].T, [str(k) for k in range(len(frame))]
-        return Contents(names, _columns(frame, names, layout.decimal, "Column {}".format), True)
-
-    notes = []
-    if above := layout.start - (layout.header is not None):
-        notes.append(f"Skipped {counted(above, 'line')} above the rows.")
-    if between := len(lines) - layout.start - len(kept):
-        notes.append(f"Skipped {counted(between, 'blank or comment line')} among the rows.")
-    spacing = np.diff(kept)
-    odd = np.flatnonzero(spacing > spacing.min(initial=2))  # even double spacing marks nothing
-    columns = _columns(frame, names, layout.decimal, lambda row: f"Line {kept[row] + 1}")
-    return Contents(names, columns, True, notes, kept[odd[0]] + 2 if odd.size else None)
+        return _table(_records(rows()), np.array(starts), wanted)
+    except csv.Error:
+        raise ValueError(f"Line {starts[-1]} leaves a quotation mark open. Close it.") from None
 
 
-def _is_row(line: str, layout: Layout) -> bool:
-    """A row that is commented out, or starts with a spreadsheet's #N/A, still takes up a step."""
-    text = line.lstrip()
-    if text and not text.startswith(COMMENT):
-        return True
-    return len(cells(line, layout.delimiter)) == len(layout.names) and bool(line.strip(" "))
+def _records(rows: Iterable[Sequence[str]]) -> pa.Array:
+    """Rows of any lengths, in Arrow's compact form, with each cell stripped."""
+    rows = iter(rows)
+    batches = (pa.array(batch, _RECORD) for batch in iter(lambda: list(islice(rows, _BATCH)), []))
+    records = pa.chunked_array(batches, _RECORD).combine_chunks()
+    return pa.LargeListArray.from_arrays(records.offsets, pc.utf8_trim_whitespace(records.values))
 
 
-def _parsed(rows: list[str], kept: list[int], lines: list[str], layout: Layout) -> pd.DataFrame:
-    """One row for each line. A line that cannot be trusted becomes a row of missing values."""
-    delimiter, width = layout.delimiter, len(layout.names)
-    header = None if layout.header is None else lines[layout.header]
-    for k, line in enumerate(rows):
-        count = line.count(delimiter) + 1 if delimiter else len(line.split())
-        if count != width:
-            row = cells(line, delimiter)
-            if any(row[width:]):
-                raise ValueError(
-                    f"Line {kept[k] + 1} has {len(row)} values for {width} columns. Mend it; "
-                    "with decimal commas, put semicolons between the values."
-                )
-            # In a line that is cut short, nothing shows which value is the missing one.
-            if len(row) <= layout.numeric[-1]:
-                rows[k] = "nan"
-        if line == header or line.lstrip().startswith(COMMENT):  # headers recur in joined files
-            rows[k] = "nan"
-    for k in (0, -1):  # a title or a total, with numbers under some of the columns
-        row = cells(rows[k], delimiter)
-        for cell in (row[column] for column in layout.numeric if column < len(row)):
-            if cell.casefold() not in MISSING and not re.search(r"(?i)\d|^[-+]?inf", cell):
-                raise ValueError(
-                    f"Line {kept[k] + 1} has {cell!r} in a column of numbers. Remove the line."
-                )
-    rows.insert(0, (delimiter or " ").join(["nan"] * width))  # fixes the number of columns
-    frame = pd.read_csv(
-        io.BytesIO("\n".join(rows).encode()),
-        sep=delimiter or r"\s+",
-        header=0,
-        usecols=range(width),
-        index_col=False,
-        decimal=layout.decimal,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-    )
-    if len(frame) != len(kept):
-        raise ValueError("A quoted value runs over several lines. Remove its line breaks.")
-    return frame
+def _table(records: pa.Array, lines: Array, wanted: Sequence[str]) -> Contents:
+    """`lines` holds the number of the line on which each record starts."""
+    layout = find_layout(records, wanted)
+    names = [" ".join(name.split()) for name in layout.names]
+    valued, offsets = layout.valued, records.offsets.to_numpy()
+    rows, counts = np.arange(layout.start, layout.stop), np.diff(offsets)
+    if layout.header is None and len(rows) <= MAX_DIMENSION < len(valued):  # states in rows
+        long = [row for row in records.take(rows).to_pylist() if len(row) > valued[-1]]
+        return _table(_records(zip(*long, strict=False)), np.arange(len(names)) + 1, wanted)
 
+    def column(k: int, among: Array, lost: Array | bool = False) -> pa.Array:
+        places = pa.array(offsets[among] + k, mask=(counts[among] <= k) | lost)
+        return records.values.take(places).fill_null("")
 
-def _columns(
-    frame: pd.DataFrame, names: Sequence[str], decimal: str, place: Callable[[int], str]
-) -> Callable[[int, str], list[Array]]:
-    def pieces(index: int, role: str) -> list[Array]:
-        column = frame.iloc[:, index]
-        if role == "label":
-            codes = pd.factorize(column)[0]
-            return [np.where(codes < 0, np.nan, codes)]
-        if column.dtype.kind in "biuf":
-            return [column.to_numpy(float, na_value=np.nan)]
-        if column.dtype.kind in "mM" and role == "time":
-            return [_seconds(column)]
-        text = column.astype("string").fillna("").str.strip().str.replace("−", "-")
-        text = text.mask(text.str.casefold().isin(MISSING))
-        # Swapping the marks makes a point among decimal commas fail, as it may mark thousands.
-        spelled = text.str.translate(str.maketrans(",.", ".,")) if decimal == "," else text
-        values = pd.to_numeric(spelled, errors="coerce").to_numpy(float, na_value=np.nan)
-        if role == "time" and np.isnan(values).all():
-            values = _clock_times(text.str.replace(",", "."))
-        if (bad := np.flatnonzero(np.isnan(values) & text.notna().to_numpy())).size:
-            form = "seconds, or as 2030-01-31 12:00:00.25" if role == "time" else "a plain number"
+    first = column(0, rows)
+    comment = matches(first, "(?s)(#|%|//).*") & ~matches(first, f"(?i){SHEET_ERROR}")
+    blank = (counts[rows] <= 1) & matches(first, "")
+    kept = ~blank & ~(comment & (counts[rows] != len(names)))  # a row commented out takes a step
+    # In a row that is cut short, nothing shows which value is the missing one.
+    rows, lost = rows[kept], (comment | (counts[rows] <= valued[-1]))[kept]
+    for k in {valued[0], valued[-1]}:  # joined files repeat the header
+        above = column(k, np.arange(layout.start))
+        lost |= np.asarray(
+            pc.is_in(column(k, rows), above.filter(matches(above, r"(?s)[^-+.\d].*")))
+        )
+    width = counts[rows[~lost]].max(initial=0)
+    for k in range(len(names), width):
+        if (extra := rows[~matches(column(k, rows, lost), "")]).size:
             raise ValueError(
-                f"{place(bad[0])} has {text.iloc[bad[0]]!r} in column {names[index]!r}. Write it "
-                f"as {form} with {decimal!r} as the decimal mark, or leave it empty."
+                f"Line {lines[extra[0]]} has {counts[extra[0]]} values for {len(names)} columns. "
+                "Mend it; with decimal commas, put semicolons between the values."
             )
-        return [values]
+    units = np.arange(0 if layout.header is None else layout.start)[layout.header :][1:2]
+    # A name split in two would shift the others. LabVIEW names a comment that it never writes.
+    if set(names[width:]) - {"", "Comment"} and len(names) not in counts[units]:
+        raise ValueError(
+            f"Line {lines[layout.header]} names {len(names)} columns, but the rows have {width} "
+            "values. Quote names that hold a space or a delimiter, or remove the line."
+        )
+    for k in (k for k, name in enumerate(names) if not name):
+        if not matches(column(k, rows, lost), "").all():
+            index = f"Unnamed: {k}" + ".1" * (f"Unnamed: {k}" in names)  # as pandas has it
+            names[k] = f"column {k}" if any(layout.names[:k]) else index
+    skipped = layout.start - (layout.header is not None), (~kept).sum(), len(records) - layout.stop
+    places = zip(skipped, ("above", "among", "below"), strict=True)
+    notes = [f"Skipped {counted(n, 'line')} {where} the rows." for n, where in places if n]
 
-    return pieces
+    def pieces(index: int, role: Role) -> list[Array]:
+        unit = column(index, units).to_pylist() if role == "time" else []
+        name = " ".join([names[index], *unit]).strip()
+        cells = column(index, rows, lost)
+        return [floats(cells, role, name, lambda k: f"Line {lines[rows[k]]}", layout.decimal)]
 
-
-def _clock_times(text: pd.Series) -> Array:
-    if text.str.fullmatch(r"(\d+ days )?\d+:\d\d:\d\d(\.\d+)?").any():
-        return _seconds(pd.to_timedelta(text, errors="coerce"))
-    return _seconds(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))
-
-
-def _seconds(times: pd.Series) -> Array:
-    return (times - times.min()).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    odd = rows[:-1][np.diff(rows) > np.diff(rows).min(initial=2)]  # double spacing marks nothing
+    blank_line = lines[odd[0] + 1] if odd.size else None
+    return Contents(names, layout.kinds, pieces, True, notes, blank_line)

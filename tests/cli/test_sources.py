@@ -66,6 +66,13 @@ def test_wraps_outside_the_bounds_are_dropped():
     np.testing.assert_allclose(data.x_next - data.x, 0.2)
 
 
+def test_a_rate_is_a_further_state_with_bounds_of_its_own():
+    line = "log.csv --states angle --rates angle --time stamp --dt 0.5 --periodic angle"
+    data = load(f"{line} --lower=-3.1416,-1 --upper=3.1416,1").source
+    assert (len(data), data.names) == (2 * 98, ("angle", "angle rate"))
+    np.testing.assert_allclose(data.x[:, 1], 0.2)
+
+
 def test_inputs_and_their_bounds():
     problem = load(f"{LOG} --periodic 1 --inputs force --input-lower=0 --input-upper=1")
     assert (problem.inputs.lower, problem.inputs.upper) == (0, 1)
@@ -113,7 +120,8 @@ def test_from_two_files_to_a_set_and_a_picture():
     [
         (LOG, "angle jumps by 2π"),
         (f"{LOG} --periodic heading", "Choose from v (m/s, raw), angle"),
-        (f"{LOG} --dt 1", "--dt is only for vector fields"),
+        (f"{LOG} --substeps 2", "--substeps is only for vector fields"),
+        (f"models.py:field {BOUNDS} --rates 0", "--rates is only for data files"),
         (f"{LOG} --periodic 1 --save ./log.csv", "would be lost"),
         (f"models.py:field {BOUNDS} --save models.py", "would be lost"),
         ("log.csv --states angle", "--lower="),

@@ -78,3 +78,13 @@ def test_errors_are_one_line(run, line, message):
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_a_recording_is_matched_to_the_set_by_name(run, found):
+    replace(found, names=("b", "a")).save("named.npz")
+    swapped, named, unnamed = (
+        json.loads(run(f"{line} --json").stdout)["leaving"]
+        for line in ("named.npz log.csv", "named.npz log.csv --states b,a", "set.npz log.csv")
+    )
+    assert swapped == named
+    assert swapped != unnamed

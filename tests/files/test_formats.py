@@ -13,6 +13,11 @@ RUN = np.arange(100.0).reshape(50, 2)
 
 def save_v5(path, variables):
     def stored(value):
+        if isinstance(value, dict):
+            return {field: stored(part) for field, part in value.items()}
+        if isinstance(value, tuple):  # a struct array
+            rows = [tuple(element.values()) for element in value]
+            return np.array(rows, [(field, object) for field in value[0]])
         if not isinstance(value, list):
             return value
         cells = np.empty(len(value), object)
@@ -30,6 +35,11 @@ def save_v73(path, variables):
             node, kind = file.create_group(name), "struct"
             for field, part in value.items():
                 put(file, f"{name}/{field}", part)
+        elif isinstance(value, tuple):
+            return put(file, name, {field: [part[field] for part in value] for field in value[0]})
+        elif isinstance(value, str) and not value:
+            node, kind = file.create_dataset(name, data=[0, 0]), "char"
+            node.attrs["MATLAB_empty"] = 1
         elif isinstance(value, list):
             cells = [[put(file, f"#refs#/{name}{k}", part).ref] for k, part in enumerate(value)]
             node, kind = file.create_dataset(name, data=cells, dtype=h5py.ref_dtype), "cell"
@@ -89,6 +99,37 @@ def test_fields_of_a_struct(matlab):
     assert_starts(inv.read(path, states=["log.angle", "log.rate"]), np.r_[:49])
 
 
+GAP = np.r_[:20, 25:55] / 10
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [(["p", "<v>"], ("yout.p", "yout.v")), (["", ""], ("yout.signal1", "yout.signal2"))],
+)
+def test_simulink_ports_are_states_and_not_runs(matlab, labels, names):
+    signals = tuple(
+        {"values": RUN[:, [k]], "dimensions": 1, "label": label, "blockName": f"rig/Out{k}"}
+        for k, label in enumerate(labels)
+    )
+    path = matlab(yout={"time": GAP, "signals": signals}, tout=GAP[:9])
+    assert_starts(data := inv.read(path), np.r_[:19, 20:49])
+    assert data.names == names
+    assert inv.read(path, states=names[1].removeprefix("yout.")).names == names[1:]
+
+
+def test_a_simulink_signal_of_column_vectors(matlab):
+    signal = {"values": RUN.T[:, None], "dimensions": np.array([2, 1]), "label": ""}
+    assert_starts(inv.read(matlab(yout={"signals": signal}, tout=GAP)), np.r_[:19, 20:49])
+
+
+def test_a_struct_has_its_own_time(matlab):
+    assert_starts(inv.read(matlab(log={"t": GAP, "x": RUN})), np.r_[:19, 20:49])
+
+
+def test_labels_in_a_cell_array(matlab):
+    assert_starts(inv.read(matlab(x=RUN, run=["a"] * 20 + ["bb"] * 30)), np.r_[:19, 20:49])
+
+
 def test_ready_pairs_with_states_in_rows(matlab):
     data = inv.read(matlab(X=RUN.T, X_next=RUN.T + 2, U=RUN[:, 1]))
     assert_starts(data, np.r_[:50])
@@ -136,7 +177,8 @@ def test_parquet_with_times_as_its_index(tmp_path):
 
 def test_a_truncated_file_is_called_damaged(tmp_path, matlab, npz):
     pd.DataFrame({"x": RUN[:, 0]}).to_parquet(parquet := tmp_path / "log.parquet")
-    for path in (matlab(x=RUN), npz(x=RUN), parquet):
+    pd.DataFrame(RUN).to_excel(workbook := tmp_path / "log.xlsx")
+    for path in (matlab(x=RUN), npz(x=RUN), parquet, workbook):
         path.write_bytes(path.read_bytes()[:-100])
         with pytest.raises(ValueError, match="damaged"):
             inv.read(path)

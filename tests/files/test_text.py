@@ -83,6 +83,12 @@ def test_a_row_that_looks_like_a_comment_still_takes_a_step(read, row):
     assert np.c_[data.x, data.x_next].tolist() == [[1, 2], [4, 5]]
 
 
+def test_a_total_is_no_sample(read):
+    data = read(CLEAN + "Total,32,-30,4", **ROLES, time=[])
+    np.testing.assert_array_equal(data.x_next, STATES[1:])
+    assert "Skipped 1 line below the rows." in data.notes
+
+
 def test_columns_by_number_and_without_a_header(read):
     data = read("\n".join(ROWS), states=[2, 1], time=0)
     np.testing.assert_array_equal(data.x, STATES[:-1, ::-1])
@@ -109,7 +115,7 @@ def test_ready_pairs_are_not_chained(read):
     [
         ("", {}, "no column of plain numbers"),
         (CLEAN, {"states": "speed"}, "no column 'speed'. Choose from time, angle"),
-        ("a,b\n1,\n2,\n", {}, "b holds no values"),
+        ("a,b\n1,\n2,\n", {"states": "b"}, "b holds no values"),
         (CLEAN, {"dim": 2}, "which are the 2 states"),
         (CLEAN, {"states": "angle", "dim": 2}, "X has 2 axes"),
         (CLEAN, {"states": "angle", "inputs": "Angle"}, "named twice"),
@@ -121,7 +127,6 @@ def test_ready_pairs_are_not_chained(read):
         (CLEAN.replace("3.5", '"3,500"'), ROLES, "Line 5 has '3,500'"),
         (SPELLINGS["decimal commas"].replace("3,5", "3.500"), ROLES, "Line 5 has '3.500'"),
         (SPELLINGS["spaces"].replace("time", "time (s)"), ROLES, "names 5 columns"),
-        (CLEAN + "Total,32,-30,4", ROLES | {"time": []}, "Line 10 has 'Total'"),
         (SPELLINGS["blank row"], ROLES | {"time": []}, "Line 5 is blank"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -131,7 +136,12 @@ def test_doubt_is_refused_with_its_cause(read, text, roles, cause):
         read(text, **roles)
 
 
-def test_another_encoding_is_refused(tmp_path):
+def test_utf_16_is_refused(tmp_path):
     (path := tmp_path / "log.csv").write_text(CLEAN, encoding="utf-16")
-    with pytest.raises(ValueError, match="not UTF-8"):
+    with pytest.raises(ValueError, match="Save it as UTF-8"):
         inv.read(path)
+
+
+def test_a_remark_among_the_first_rows_is_no_header(read):
+    data = read("# a,a_next\n1,2\n# later, faster\n3,4\n5,6\n7,8\n")
+    assert data.x.ravel().tolist() == [1, 3, 5, 7]

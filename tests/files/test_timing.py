@@ -81,3 +81,9 @@ def test_files_must_agree(tmp_path, columns, cause):
 def test_a_file_counts_once(tmp_path):
     with pytest.raises(ValueError, match="each file once"):
         inv.read([log(tmp_path / "a.csv", t=range(9))] * 2)
+
+
+def test_files_with_their_columns_in_two_orders(tmp_path):
+    (tmp_path / "a.csv").write_text("p,v\n1,2\n3,4\n")
+    (tmp_path / "b.csv").write_text("V,P\n6,5\n8,7\n")
+    assert inv.read([tmp_path / "a.csv", tmp_path / "b.csv"]).x.tolist() == [[1, 2], [5, 6]]

@@ -11,19 +11,20 @@ _JITTER = 0.15  # of one step
 _DRIFT = 0.045  # of the mean over _WINDOW steps, in which jitter averages out
 _WINDOW = 50
 _STREAK = 10  # this many odd steps in a row are another rate, not gaps
+_NO_TIME = "If the rows are evenly spaced whatever the time or index says, give --time ''."
 
 
-def regular_steps(time: Array, linked: Array) -> tuple[Array, str]:
-    """Which of the linked neighbours are one step apart, and a note on those that are not."""
+def regular_steps(time: Array, linked: Array) -> tuple[Array, float, str]:
+    """Which of the linked neighbours are one step apart, that step, and a note on the others."""
     steps = np.diff(time)[linked]
     forward, back, still = steps > 0, int((steps < 0).sum()), int((steps == 0).sum())
     if still > max(2, 0.1 * len(steps)):
         raise ValueError(
-            f"The time stands still in {still:,} of {len(steps):,} steps. Remove repeated rows, "
-            "write the time with more digits, or name the column that tells runs apart (--run)."
+            f"The time stands still in {still:,} of {len(steps):,} steps. Write the time with "
+            f"more digits, or name the column that tells runs apart (--run). {_NO_TIME}"
         )
     if back > forward.sum() or not forward.any():
-        raise ValueError("The time does not rise from row to row. Sort the rows, oldest first.")
+        raise ValueError(f"The time does not rise. Sort the rows, oldest first. {_NO_TIME}")
     step = np.quantile(steps[forward], 0.5, method="lower")
     regular = np.abs(steps / step - 1) <= _JITTER
     odd = forward & ~regular
@@ -38,8 +39,12 @@ def regular_steps(time: Array, linked: Array) -> tuple[Array, str]:
     found = ", ".join(counted(count, what) for what, count in splits.items() if count)
     result = linked.copy()
     result[linked] = regular
-    note = f"The time step is {steps[regular].mean():.4g}"
-    return result, note + (f"; no pair spans {found}." if found else ".")
+    mean = float(steps[regular].mean())
+    return (
+        result,
+        mean,
+        f"The time step is {mean:.4g}" + (f"; no pair spans {found}." if found else "."),
+    )
 
 
 def _require_one_rate(steps: Array, step: float, regular: Array, odd: Array, run: Array) -> None:
@@ -63,5 +68,5 @@ def _require_one_rate(steps: Array, step: float, regular: Array, odd: Array, run
         listed = ", ".join(dict.fromkeys(f"{value:.3g}" for value in np.sort(shown)))
         raise ValueError(
             f"The time steps differ ({listed}), but pairs must all span the same time. "
-            "Resample the data to one step, or keep the part that has one."
+            f"Give dt (--dt) to resample, or keep the part that has one step. {_NO_TIME}"
         )
