@@ -19,6 +19,7 @@ _NUMBER = r"[-+−]?((\d[\d.,]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)(?<!,)|true|
 _DATE = r"(\w{3},? ){0,2}\d[\w ,./-]*:\d\d.*|\d{1,4}([-./ ])\w+[-./ ]\d{2,4}"
 _VALUE = re.compile(rf"(?i)(?P<number>{_NUMBER})|{_DATE}")
 _UNIT = re.compile(r"[(\[].*|.*[/°%].*|[mkµ]?([smgVAN]|Nm|Hz)|(?i:sec|rad|deg|rpm|volt|amp)\w?")
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _SAMPLE = 300  # rows that show what the columns hold
 _STREAK = 3  # rows of values in succession, which end any preamble
 
@@ -56,7 +57,7 @@ def count_values(cells: Sequence[str]) -> int:
     return sum(bool(_VALUE.fullmatch(cell.strip())) for cell in cells)
 
 
-def find_layout(records: pa.Array, wanted: Sequence[str]) -> Layout:
+def find_layout(records: pa.Array, wanted: Sequence[str], delimiter: str) -> Layout:
     """The layout that the rows show. `wanted` names help to tell the header from titles."""
     sample = records.take(pa.array(_spread(len(records)), pa.int64())).to_pylist()
     sample = [row for row in sample if count_values(row) and not re.match(COMMENT, row[0])]
@@ -98,9 +99,12 @@ def find_layout(records: pa.Array, wanted: Sequence[str]) -> Layout:
             header, names = rows[0], first
     if not (rows := [index for index in rows if header is None or index > header]):
         raise NoTableError("It has no rows of numbers below its header.")
+    last = above.get(rows[0] - 1, ["#"])
+    if header is None and len(last) == width - 1 and not re.match(COMMENT, last[0]):
+        header, names = rows[0] - 1, last  # a header that lacks a name, so the rows are refused
     stop = next(index + 1 for index in reversed(range(len(records))) if is_row(index))
     commas = [c for row in sample for c in row if re.fullmatch(r"(?i)[-+−]?\d*,\d+(e\S+)?", c)]
-    is_decimal = any(not re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
+    is_decimal = any(delimiter == ";" or not _THOUSANDS.fullmatch(cell) for cell in commas)
     names = names or [str(k) for k in range(width)]
     kinds = [kinds[k] if k < width else "empty" for k in range(len(names))]
     return Layout(header, rows[0], stop, names, kinds, valued, "," if is_decimal else ".")
@@ -131,14 +135,14 @@ def _header(
         own = [names[k] for k in valued if k < len(names) and names[k]]
         hits = sum(plain(name) in sought or is_named(name, TIME, CLOCK, RUN) for name in names)
         values = [name for name in own if _VALUE.fullmatch(name)]
-        # Only index columns go without a name, and only channels are numbered.
-        if len(names) > valued[-1] and own and all(map(str.isdecimal, values)):
+        # Only index columns go without a name, and numbers are names only next to the rows.
+        is_last = index == first_row - 1 and not re.match(COMMENT, cells[0])
+        if len(names) > valued[-1] and own and (is_last or all(map(str.isdecimal, values))):
             unnamed = [k for k in valued if not names[k] and any(names[:k])]
             is_unit = [bool(_UNIT.fullmatch(n) or re.fullmatch(MISSING, n)) for n in own]
             flaws = len(unnamed), len(own) - len(set(own)), len(values), all(is_unit)
-            if hits or not (unnamed or values or len(own) < len(valued) / 2 or index > first_row):
+            is_doubtful = unnamed or len(own) < len(valued) / 2 or (values and not is_last)
+            if hits or not (is_doubtful or index > first_row):
                 ranked.append((-hits, flaws, names[0] != cells[0], -index, names))
-    if not ranked:
-        return None, []
-    names = min(ranked)[-1]  # joined files repeat it
-    return min(-entry[-2] for entry in ranked if entry[-1] == names), names
+    names = min(ranked)[-1] if ranked else []  # joined files repeat it, so take its first line
+    return min((-entry[-2] for entry in ranked if entry[-1] == names), default=None), names

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -68,28 +68,28 @@ def open_text(path: Path, wanted: Sequence[str]) -> Contents:
             yield row
 
     try:
-        return _table(_records(rows()), np.array(starts), wanted)
+        return _table(_records(rows()), np.array(starts), wanted, delimiter)
     except csv.Error:
         raise ValueError(f"Line {starts[-1]} leaves a quotation mark open. Close it.") from None
 
 
-def _records(rows: Iterable[Sequence[str]]) -> pa.Array:
+def _records(rows: Iterator[Sequence[str]]) -> pa.Array:
     """Rows of any lengths, in Arrow's compact form, with each cell stripped."""
-    rows = iter(rows)
     batches = (pa.array(batch, _RECORD) for batch in iter(lambda: list(islice(rows, _BATCH)), []))
     records = pa.chunked_array(batches, _RECORD).combine_chunks()
     return pa.LargeListArray.from_arrays(records.offsets, pc.utf8_trim_whitespace(records.values))
 
 
-def _table(records: pa.Array, lines: Array, wanted: Sequence[str]) -> Contents:
+def _table(records: pa.Array, lines: Array, wanted: Sequence[str], delimiter: str = "") -> Contents:
     """`lines` holds the number of the line on which each record starts."""
-    layout = find_layout(records, wanted)
+    layout = find_layout(records, wanted, delimiter)
     names = [" ".join(name.split()) for name in layout.names]
     valued, offsets = layout.valued, records.offsets.to_numpy()
     rows, counts = np.arange(layout.start, layout.stop), np.diff(offsets)
     if layout.header is None and len(rows) <= MAX_DIMENSION < len(valued):  # states in rows
         long = [row for row in records.take(rows).to_pylist() if len(row) > valued[-1]]
-        return _table(_records(zip(*long, strict=False)), np.arange(len(names)) + 1, wanted)
+        turned = _records(zip(*long, strict=False))
+        return _table(turned, np.arange(len(names)) + 1, wanted, delimiter)
 
     def column(k: int, among: Array, lost: Array | bool = False) -> pa.Array:
         places = pa.array(offsets[among] + k, mask=(counts[among] <= k) | lost)
@@ -111,7 +111,7 @@ def _table(records: pa.Array, lines: Array, wanted: Sequence[str]) -> Contents:
         if (extra := rows[~matches(column(k, rows, lost), "")]).size:
             raise ValueError(
                 f"Line {lines[extra[0]]} has {counts[extra[0]]} values for {len(names)} columns. "
-                "Mend it; with decimal commas, put semicolons between the values."
+                "Mend it or the header; with decimal commas, put semicolons between the values."
             )
     units = np.arange(0 if layout.header is None else layout.start)[layout.header :][1:2]
     # A name split in two would shift the others. LabVIEW names a comment that it never writes.
@@ -130,8 +130,7 @@ def _table(records: pa.Array, lines: Array, wanted: Sequence[str]) -> Contents:
 
     def pieces(index: int, role: Role) -> list[Array]:
         unit = column(index, units).to_pylist() if role == "time" else []
-        name = " ".join([names[index], *unit]).strip()
-        cells = column(index, rows, lost)
+        name, cells = " ".join([names[index], *unit]).strip(), column(index, rows, lost)
         return [floats(cells, role, name, lambda k: f"Line {lines[rows[k]]}", layout.decimal)]
 
     odd = rows[:-1][np.diff(rows) > np.diff(rows).min(initial=2)]  # double spacing marks nothing

@@ -36,11 +36,9 @@ def floats(
         if role == "number":
             raise ValueError(f"{name} holds times, not numbers. Give it as the time (--time).")
         return np.divide(cells - np.zeros((), cells.dtype), np.timedelta64(1, "s"))
-    # A point among decimal commas must fail, as it may mark thousands.
-    marks = [(".", "'"), (",", ".")] if decimal == "," else []
     text = pc.replace_substring(cells, "−", "-")
-    for old, new in marks:
-        text = pc.replace_substring(text, old, new)
+    if decimal == ",":  # a point must then fail, as it may mark thousands
+        text = pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
     values = _parsed(pc.if_else(matches(text, _NUMBER), text, None)) / per_second
     unread = np.flatnonzero(np.isnan(values))
     unread = unread[~matches(cells.take(unread), MISSING)]

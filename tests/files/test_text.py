@@ -116,6 +116,7 @@ def test_ready_pairs_are_not_chained(read):
         ("", {}, "no column of plain numbers"),
         (CLEAN, {"states": "speed"}, "no column 'speed'. Choose from time, angle"),
         ("a,b\n1,\n2,\n", {"states": "b"}, "b holds no values"),
+        ("x\n1,5\n2,5\n", {}, "Line 2 has 2 values for 1 columns"),
         (CLEAN, {"dim": 2}, "which are the 2 states"),
         (CLEAN, {"states": "angle", "dim": 2}, "X has 2 axes"),
         (CLEAN, {"states": "angle", "inputs": "Angle"}, "named twice"),
@@ -145,3 +146,14 @@ def test_utf_16_is_refused(tmp_path):
 def test_a_remark_among_the_first_rows_is_no_header(read):
     data = read("# a,a_next\n1,2\n# later, faster\n3,4\n5,6\n7,8\n")
     assert data.x.ravel().tolist() == [1, 3, 5, 7]
+
+
+def test_numbers_as_names(read):
+    data = read("t,0.5,1.5\n0,5,6\n1,7,8\n5,1,2\n6,3,4\n")
+    assert (data.names, data.x.tolist()) == (("0.5", "1.5"), [[5, 6], [1, 2]])
+
+
+def test_three_digits_after_a_comma_are_decimals_only_between_semicolons(read):
+    assert read("a;b\n1,500;2\n2,250;3\n").x.tolist() == [[1.5, 2]]
+    with pytest.raises(ValueError, match="Line 2 has '1,500'"):
+        read("a\tb\n1,500\t2\n2,250\t3\n")
