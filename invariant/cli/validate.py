@@ -35,7 +35,9 @@ from invariant.cli.source import Problem, with_source
 @click.option("--samples", type=int, help="Maps: how many states to draw in the set.")
 @click.option("--horizon", type=int, help="Maps: how many steps to simulate.")
 @click.option("--block", type=int, help="Files: count this many pairs in a row as one trial.")
-@click.option("--shift", type=float, help="The χ² distance of the states in use.  [default: 1]")
+@click.option(
+    "--shift", type=float, help="The chi-squared distance of the states in use.  [default: 1]"
+)
 @seed_option
 @workers_option
 @plot_option
@@ -53,7 +55,7 @@ def validate(
     fitted to.
     """
     found = inv.load(saved)
-    task = problem(found.domain)
+    task = problem(found.domain, found.names)
     if task.X.dim != found.domain.dim:
         raise ValueError(
             f"{saved} has {found.domain.dim} states and the source has {task.X.dim}. "

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import time
+import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from invariant.data.calls import take
 from invariant.data.simulator import Simulator
 from invariant.data.transitions import Transitions
 from invariant.domains import Domain
+from invariant.writing import WriteError
 
 _WORK_A_SAVE = 10  # the map runs this many times as long as a save takes
 
@@ -41,6 +44,18 @@ class Samples:
         return Transitions(self.x, self.x_next, self.u, notes=[note] if count < asked else [])
 
 
+def saved_samples(path: Path) -> Samples | None:
+    """What `sample` wrote in this file, if invariant wrote it."""
+    if not zipfile.is_zipfile(path):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        if not {"header.npy", "array0.npy"} <= set(archive.namelist()):
+            return None
+    if not isinstance(saved := storage.read(path), Samples):
+        raise ValueError(f"{path} holds a set, not transitions. Open it with load.")
+    return saved
+
+
 def run_with_checkpoint(
     simulator: Simulator,
     arguments: Sequence[Array],
@@ -61,12 +76,9 @@ def run_with_checkpoint(
         done = saved.done.copy()
         x_next[done] = saved.x_next
 
-    def save() -> float:
-        """Write the file, and say when to do so next."""
-        start = time.monotonic()
+    def save() -> None:
         x, *u = take(arguments, done)
         storage.write(path, Samples(X, U, draw, done, x, x_next[done], *u))
-        return start + (1 + _WORK_A_SAVE) * (time.monotonic() - start)
 
     if (left := np.flatnonzero(~done)).size:
         save()  # a path that cannot be written fails before any work is done
@@ -75,8 +87,10 @@ def run_with_checkpoint(
             for rows, values in simulator.stream(*take(arguments, left), eager=True):
                 x_next[left[rows]] = values
                 done[left[rows]] = True
-                if time.monotonic() >= due:
-                    due = save()
+                if (start := time.monotonic()) >= due:
+                    with suppress(WriteError):  # a lock may be gone by the next save
+                        save()
+                    due = start + (1 + _WORK_A_SAVE) * (time.monotonic() - start)
         finally:
             save()
     return x_next

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from invariant.arrays import Array, per_state
 from invariant.export import Recurrence, casadi_function, python_source, trace
 from invariant.sets.base import StateSet
-from invariant.storage import PathLike, atomic
+from invariant.storage import PathLike
+from invariant.writing import atomic
 
 
 class Formula(StateSet):
@@ -40,13 +41,15 @@ class Formula(StateSet):
     def value(self, x: ArrayLike) -> Any:
         """v at one state (n,) or many (K, n). It says nothing about states outside X."""
         return per_state(
-            lambda rows: self.unit_value(self.domain.to_unit(rows)), x, self.domain.dim
+            lambda rows: self.unit_value(self.domain.to_unit(rows)), x, self.domain.dim, self.names
         )
 
     def gradient(self, x: ArrayLike) -> Any:
         """The gradient of v in your units, in the shape of x."""
         X = self.domain
-        return per_state(lambda rows: self._unit_gradient(X.to_unit(rows)) / X.scale, x, X.dim)
+        return per_state(
+            lambda rows: self._unit_gradient(X.to_unit(rows)) / X.scale, x, X.dim, self.names
+        )
 
     def to_casadi(self) -> Any:
         """v as a CasADi function of one state, with finite first and second derivatives.

@@ -83,6 +83,12 @@ def test_a_row_that_looks_like_a_comment_still_takes_a_step(read, row):
     assert np.c_[data.x, data.x_next].tolist() == [[1, 2], [4, 5]]
 
 
+def test_a_total_is_no_sample(read):
+    data = read(CLEAN + "Total,32,-30,4", **ROLES, time=[])
+    np.testing.assert_array_equal(data.x_next, STATES[1:])
+    assert "Skipped 1 line below the rows." in data.notes
+
+
 def test_columns_by_number_and_without_a_header(read):
     data = read("\n".join(ROWS), states=[2, 1], time=0)
     np.testing.assert_array_equal(data.x, STATES[:-1, ::-1])
@@ -109,7 +115,8 @@ def test_ready_pairs_are_not_chained(read):
     [
         ("", {}, "no column of plain numbers"),
         (CLEAN, {"states": "speed"}, "no column 'speed'. Choose from time, angle"),
-        ("a,b\n1,\n2,\n", {}, "b holds no values"),
+        ("a,b\n1,\n2,\n", {"states": "b"}, "b holds no values"),
+        ("x\n1,5\n2,5\n", {}, "Line 2 has 2 values for 1 columns"),
         (CLEAN, {"dim": 2}, "which are the 2 states"),
         (CLEAN, {"states": "angle", "dim": 2}, "X has 2 axes"),
         (CLEAN, {"states": "angle", "inputs": "Angle"}, "named twice"),
@@ -121,7 +128,6 @@ def test_ready_pairs_are_not_chained(read):
         (CLEAN.replace("3.5", '"3,500"'), ROLES, "Line 5 has '3,500'"),
         (SPELLINGS["decimal commas"].replace("3,5", "3.500"), ROLES, "Line 5 has '3.500'"),
         (SPELLINGS["spaces"].replace("time", "time (s)"), ROLES, "names 5 columns"),
-        (CLEAN + "Total,32,-30,4", ROLES | {"time": []}, "Line 10 has 'Total'"),
         (SPELLINGS["blank row"], ROLES | {"time": []}, "Line 5 is blank"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -131,7 +137,23 @@ def test_doubt_is_refused_with_its_cause(read, text, roles, cause):
         read(text, **roles)
 
 
-def test_another_encoding_is_refused(tmp_path):
+def test_utf_16_is_refused(tmp_path):
     (path := tmp_path / "log.csv").write_text(CLEAN, encoding="utf-16")
-    with pytest.raises(ValueError, match="not UTF-8"):
+    with pytest.raises(ValueError, match="Save it as UTF-8"):
         inv.read(path)
+
+
+def test_a_remark_among_the_first_rows_is_no_header(read):
+    data = read("# a,a_next\n1,2\n# later, faster\n3,4\n5,6\n7,8\n")
+    assert data.x.ravel().tolist() == [1, 3, 5, 7]
+
+
+def test_numbers_as_names(read):
+    data = read("t,0.5,1.5\n0,5,6\n1,7,8\n5,1,2\n6,3,4\n")
+    assert (data.names, data.x.tolist()) == (("0.5", "1.5"), [[5, 6], [1, 2]])
+
+
+def test_three_digits_after_a_comma_are_decimals_only_between_semicolons(read):
+    assert read("a;b\n1,500;2\n2,250;3\n").x.tolist() == [[1.5, 2]]
+    with pytest.raises(ValueError, match="Line 2 has '1,500'"):
+        read("a\tb\n1,500\t2\n2,250\t3\n")
