@@ -21,4 +21,5 @@ from .methods.estimate import estimate as estimate
 from .methods.sum_of_squares import sos as sos
 from .methods.two_function import two_function_lp as two_function_lp
 from .sets import ClosedForm as ClosedForm
+from .sets import Formula as Formula
 from .solvers import SolverError as SolverError

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from invariant.arrays import Array, Seed
-from invariant.data import Map, Simulator, Transitions, inputs_of, sample
+from invariant.data import Map, Transitions, inputs_of, sample
 from invariant.domains import Domain, Inputs, state_domain
-from invariant.lookahead import simulated_set
+from invariant.methods.estimate import estimate
 from invariant.methods.registry import METHODS, Method
 from invariant.sets import StateSet
 
@@ -98,7 +98,7 @@ def compare(
         data, step, reference = source, None, None
     else:
         data, step = sample(source, X, pairs, inputs=U, seed=seed, workers=workers), source
-        reference = simulated_set(Simulator(step, workers), X, U, None, seed).holds(z)
+        reference = estimate(step, X, inputs=U, seed=seed, workers=workers).holds(z)
 
     @cache
     def run(method: Method) -> StateSet:

@@ -49,7 +49,7 @@ def test_the_file_has_the_name_given_and_no_pickle(tmp_path):
     HALF.save(tmp_path / "mine.set")
     assert [path.name for path in tmp_path.iterdir()] == ["mine.set"]
     with np.load(tmp_path / "mine.set", allow_pickle=False) as archive:
-        assert json.loads(dict(archive)["header"].tobytes())["version"] == 1
+        assert json.loads(dict(archive)["header"].tobytes())["version"] == 2
 
 
 def test_a_file_of_the_first_format_still_opens():
@@ -98,14 +98,14 @@ def test_a_foreign_file_is_refused(saved, write):
 
 
 def test_an_unknown_class_is_refused(saved):
-    rewrite(saved, lambda header: header.replace("Splines", "Other"))
+    rewrite(saved, lambda header: header.replace('"splines"', '"other"'))
     with pytest.raises(ValueError, match="not saved by invariant"):
         inv.load(saved)
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    rewrite(saved, lambda header: json.dumps({**json.loads(header), "version": 2}))
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    rewrite(saved, lambda header: json.dumps({**json.loads(header), "version": 3}))
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         inv.load(saved)
 
 

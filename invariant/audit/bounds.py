@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import betaincinv
 
 from invariant.arrays import Array
+from invariant.confidence import binomial_bound
 
 # Excess rests on two bounds. This share of the risk goes to the one that matters most.
 _MAIN_RISK = 0.9
@@ -43,12 +41,6 @@ def checked_percent(percent: float, name: str) -> float:
     if not 0 < percent < math.inf:
         raise ValueError(f"{name} must be a positive percentage, not {percent}. Try 1.")
     return percent / 100
-
-
-def binomial_bound(failures: ArrayLike, trials: ArrayLike, confidence: float) -> Any:
-    """Clopper and Pearson's exact upper bound on the chance of a failure."""
-    passes = np.subtract(trials, failures)
-    return np.where(passes > 0, betaincinv(np.add(failures, 1), passes.clip(1), confidence), 1)
 
 
 def rate(failed: Array, confidence: float) -> Bounded:

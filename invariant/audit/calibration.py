@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from invariant.arrays import Seed, whole_number
-from invariant.audit.bounds import (
-    binomial_bound,
-    checked_confidence,
-    checked_percent,
-    trials_needed,
-)
+from invariant.audit.bounds import checked_confidence, checked_percent, trials_needed
 from invariant.audit.simulation import Simulation
 from invariant.audit.trials import own_stream
+from invariant.confidence import most_wrong
 from invariant.data import Map, Transitions
 from invariant.domains import Inputs
 from invariant.limits import require_memory
-from invariant.sets import ClosedForm
+from invariant.sets import Formula
 
 
 def calibrate(
-    found: ClosedForm,
+    found: Formula,
     source: Map,
     *,
     excess: float | None = None,
@@ -34,7 +28,7 @@ def calibrate(
     confidence: float = 0.95,
     seed: Seed = 0,
     workers: int = 1,
-) -> ClosedForm:
+) -> Formula:
     """The largest level set of v with at most this excess, or the smallest that misses this much.
 
     With probability `confidence` over the fresh samples, the error against simulation to the
@@ -49,8 +43,8 @@ def calibrate(
 
     The other arguments are those of `validate`.
     """
-    if not isinstance(found, ClosedForm):
-        raise ValueError("Only a closed form has a level to move. Pass a result's inner or outer.")
+    if not isinstance(found, Formula):
+        raise ValueError("Only a formula has a level to move. Pass a result's inner or outer.")
     if isinstance(source, Transitions):
         raise ValueError("Recordings do not show which states are invariant. Pass a map.")
     targets = {k: v for k, v in [("excess", excess), ("missed", missed)] if v is not None}
@@ -63,31 +57,27 @@ def calibrate(
     rng = own_stream(seed, "calibrate")
     truth = Simulation(found, source, inputs, disturbances, horizon, workers, rng)
     x = found.domain.sample(samples, rng)
-    v, stays = replace(found, level=0.0).value(x), truth.stays(x)
-    true = np.count_nonzero(stays)
+    v, stays = found._with(level=0.0).value(x), truth.stays(x)
+    true = int(np.count_nonzero(stays))
 
-    # At a level whose error is just the target, the count of wrong states is binomial. Allow the
-    # most wrong states for which an exact test still rules that level out.
-    if name == "missed":
-        levels = np.sort(v[stays])[::-1]
-        allowed = binomial_bound(np.arange(true), true, confidence) <= share
-    else:
-        levels = np.r_[np.nextafter(np.sort(v[~stays]), -np.inf), v.max()]
-        wrong = np.arange(len(levels))
-        allowed = binomial_bound(wrong, true + wrong, confidence) <= share / (1 + share)
-    if not allowed.any():
+    if (allowed := most_wrong(name, share, true, confidence)) < 0:
         raise ValueError(
             f"{true:,} of the {samples:,} samples are invariant, and {percent:g}% {name} needs "
             f"about {trials_needed(percent, confidence):,}. Raise samples, or allow more."
         )
-    level = float(levels[allowed][-1])
+    if name == "missed":
+        levels = np.sort(v[stays])[::-1]
+    else:
+        levels = np.r_[np.nextafter(np.sort(v[~stays]), -np.inf), v.max()]
+    level = float(levels[: allowed + 1][-1])
     errors = {"excess": ~stays & (v <= level), "missed": stays & (v > level)}
     other = "missed" if name == "excess" else "excess"
     price = 100 * errors[other].sum() / true
     facts = {
-        **found.facts,
+        # What left the set at its old level says nothing of the new one.
+        **{key: fact for key, fact in found.facts.items() if key != "share_that_leaves"},
         "calibrated": f"{name} at most {percent:g}% with {100 * confidence:g}% confidence, to a "
         f"horizon of {truth.horizon:,} steps; {other} about {price:.3g}%",
         "notes": (*found.facts.get("notes", ()), *truth.notes),
     }
-    return replace(found, level=level, facts=facts)
+    return found._with(level=level, facts=facts)

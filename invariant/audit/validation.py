@@ -14,6 +14,7 @@ from invariant.audit.report import UNKNOWN, Report
 from invariant.audit.simulation import Policy, Simulation
 from invariant.audit.trials import Trials, draw_inside, own_stream, recorded_trials
 from invariant.data import Map, Transitions
+from invariant.data.transitions import in_order
 from invariant.domains import Inputs
 from invariant.limits import require_memory
 from invariant.sets import StateSet
@@ -46,10 +47,10 @@ def validate(
         found: The set. For the result of `estimate`, that is its best guess.
         source: A map to simulate, or recordings that the set was not fitted to. Recordings give
             one-step figures only.
-        part: Audit the result's "inner" or "outer" instead, with its inputs and `safe_input`.
+        part: Audit the result's "inner" or "outer" instead, with its inputs and policy.
         inputs: The inputs allowed, where neither the set nor a `System` holds them.
         disturbances: The disturbances, likewise.
-        policy: Gives inputs (K, m) for states (K, n). By default `safe_input` if the set has it,
+        policy: Gives inputs (K, m) for states (K, n). By default the set's backup policy,
             and otherwise the best inputs that a search finds.
         samples: How many states to draw in the set, and in the true set. By default 20,000, or
             4,000 with inputs or disturbances.
@@ -72,7 +73,7 @@ def validate(
     )
     if isinstance(source, Transitions):
         _refuse("a map", policy=policy, samples=samples, horizon=horizon)
-        trials, notes = recorded_trials(claim, source, block)
+        trials, notes = recorded_trials(claim, in_order(source, claim.names), block)
         if not len(trials.x):
             notes += ("No recorded state lies in the set, so nothing was audited.",)
         return report(
@@ -93,7 +94,7 @@ def validate(
     rng = own_stream(seed, "validate")
     truth = Simulation(found, source, inputs, disturbances, horizon, workers, rng)
     if policy is None and truth.U and getattr(found, "inputs", None) is not None:
-        policy = getattr(found, "safe_input", None)
+        policy = getattr(found, "policy", None)
     count = samples or (_STEERED_SAMPLES if truth.U or truth.W else _SAMPLES)
 
     def is_true(x: Array) -> Array:

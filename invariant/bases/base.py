@@ -9,7 +9,6 @@ import numpy as np
 
 from invariant.arrays import Array, blocks, in_blocks
 from invariant.domains import Domain
-from invariant.storage import storable
 
 _CACHED_ENTRIES = 40_000  # a block of features and its work space stay in the processor's cache
 
@@ -66,7 +65,6 @@ def embed(z: Array, periodic: tuple[int, ...]) -> Array:
     return points
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class OnCircles(Features):
     """Features of `embed(z)`, which are smooth across the seam of each periodic axis."""

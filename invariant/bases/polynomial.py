@@ -14,7 +14,6 @@ from invariant.arrays import Array, by_columns, whole_number
 from invariant.bases.base import Basis, Features, on_circles
 from invariant.domains import Domain
 from invariant.limits import MAX_FUNCTIONS, require_at_most
-from invariant.storage import storable
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,6 @@ def exponents(dim: int, degree: int) -> Array:
     )
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Legendre(Features):
     """Products of normalised Legendre polynomials, with one row of degrees for each product."""

@@ -12,7 +12,6 @@ from invariant.arrays import Array, as_rows, by_columns, frozen, set_fields, who
 from invariant.bases.base import Basis, Features, embed, on_circles
 from invariant.domains import Domain
 from invariant.limits import MAX_FUNCTIONS, require_at_most
-from invariant.storage import storable
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,6 @@ def farthest_points(points: Array, count: int) -> Array:
     return points[chosen]
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Splines(Features):
     """1, the coordinates, and s·log s for the squared distance s to each centre."""

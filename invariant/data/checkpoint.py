@@ -23,7 +23,6 @@ from invariant.writing import WriteError
 _WORK_A_SAVE = 10  # the map runs this many times as long as a save takes
 
 
-@storage.storable
 @dataclass(frozen=True, eq=False)
 class Samples:
     """The finished calls of one draw. `done` marks them among all that were asked for."""

@@ -10,13 +10,11 @@ from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, as_vector, by_columns, set_fields
 from invariant.domains.base import Domain
-from invariant.storage import storable
 
 _FILLS_ITS_BOX_UP_TO = 3  # dimensions; in ten, 99.75% of the box lies outside the ball
 _NUDGE = 1e-80  # under the root, it keeps the derivatives finite at the centre
 
 
-@storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Ball(Domain):
     """The points within `radius` of `center`."""

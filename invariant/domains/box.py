@@ -11,10 +11,8 @@ from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, as_vector, by_columns, set_fields
 from invariant.domains.base import Domain
-from invariant.storage import storable
 
 
-@storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Box(Domain):
     """The points with lower ≤ x ≤ upper.

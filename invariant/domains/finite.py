@@ -9,12 +9,10 @@ from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, frozen, set_fields
 from invariant.domains.base import Domain
-from invariant.storage import storable
 
 Inputs = Domain | ArrayLike
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Finite(Domain):
     """The rows of `points`, and nothing between them."""

@@ -9,10 +9,8 @@ import numpy as np
 
 from invariant.arrays import Array, set_fields
 from invariant.domains.base import Domain
-from invariant.storage import storable
 
 
-@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Obstructed(Domain):
     """`room` without the inside of `obstacle`; see `Domain.without`.

@@ -12,12 +12,10 @@ from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, as_vector, frozen, in_blocks, row_max, set_fields
 from invariant.domains.base import Domain
-from invariant.storage import storable
 
 _EXACT_VOLUME_UP_TO = 6  # dimensions; above, the hull of the vertices has too many faces
 
 
-@storable
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Polytope(Domain):
     """The points with A x ≤ b. They must form a bounded region with some volume."""
@@ -138,6 +136,10 @@ class Polytope(Domain):
             corners = self.vertices[mesh.simplices]
         volumes = np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) / math.factorial(self.dim)
         return corners, volumes.cumsum()
+
+    @property
+    def deepest_point(self) -> Array:
+        return self.from_unit(self._deepest[0])
 
     @cached_property
     def _deepest(self) -> tuple[Array, float]:

@@ -121,6 +121,9 @@ class Traced(NDArrayOperatorsMixin):
     def copy(self, order: str = "C") -> Traced:
         return Traced(self.program, self.slots.copy())
 
+    def reshape(self, *shape: int) -> Traced:
+        return Traced(self.program, self.slots.reshape(shape))
+
     def astype(self, *_: Any, **__: Any) -> Traced:
         return self
 
@@ -132,6 +135,15 @@ class Traced(NDArrayOperatorsMixin):
 
     def min(self, axis: int) -> Traced:
         return self._reduced("minimum", axis)
+
+    def argmax(self, axis: int) -> Traced:
+        """Numbers that `take_along_axis` accepts, along the first axis."""
+        assert axis == 0
+        rows: Any = self
+        best, index = rows[0], 0 * rows[0]
+        for k in range(1, len(self)):
+            best, index = np.maximum(best, rows[k]), np.where(best < rows[k], k, index)
+        return index
 
     def __array_ufunc__(self, ufunc: np.ufunc, _: str, *inputs: Any, out: Any = None) -> Traced:
         if ufunc is np.matmul:
@@ -147,6 +159,13 @@ class Traced(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Traced:
         if function is np.where:
             return self._elementwise("where", args)
+        if function is np.take_along_axis:
+            assert kwargs["axis"] == 0
+            options, index = args
+            taken = options[:1]
+            for k in range(1, len(options)):
+                taken = np.where(index > k - 0.5, options[k : k + 1], taken)
+            return taken
         if function in (np.concatenate, np.stack):
             parts = [self.program.slots(part) for part in args[0]]
             return Traced(self.program, function(parts, **kwargs))

@@ -3,5 +3,6 @@
 from invariant.sets.base import StateSet, Volume
 from invariant.sets.closed_form import ClosedForm
 from invariant.sets.formula import Formula
+from invariant.sets.lookahead_form import LookaheadForm
 
-__all__ = ["ClosedForm", "Formula", "StateSet", "Volume"]
+__all__ = ["ClosedForm", "Formula", "LookaheadForm", "StateSet", "Volume"]

@@ -19,7 +19,7 @@ from invariant.domains import Domain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_VOLUME_SAMPLES = 100_000
+VOLUME_SAMPLES = 100_000
 
 
 class Volume(float):
@@ -34,7 +34,7 @@ class Volume(float):
     share: float
 
     @classmethod
-    def from_share(cls, share: float, whole: float, samples: int = _VOLUME_SAMPLES) -> Volume:
+    def from_share(cls, share: float, whole: float, samples: int = VOLUME_SAMPLES) -> Volume:
         volume = cls(share * whole)
         volume.share, volume.error = share, whole * math.sqrt(share * (1 - share) / samples)
         return volume
@@ -78,9 +78,12 @@ class StateSet(ABC):
             lambda rows: in_blocks(members, rows, 2**17), x, self.domain.dim, self.names
         )
 
-    def volume(self, samples: int = _VOLUME_SAMPLES, seed: Seed = 0) -> Volume:
-        """The volume in your units, with its standard error as `.error`."""
-        if (samples, seed) == (_VOLUME_SAMPLES, 0):
+    def volume(self, samples: int | None = None, seed: Seed = 0) -> Volume:
+        """The volume in your units, with its standard error as `.error`.
+
+        By default it takes 100,000 samples, or fewer if each is slow to test.
+        """
+        if (samples, seed) == (None, 0):
             return self._usual_volume
         return self._measure(samples, seed)
 
@@ -88,7 +91,11 @@ class StateSet(ABC):
     def _usual_volume(self) -> Volume:
         return self._measure()
 
-    def _measure(self, samples: int = _VOLUME_SAMPLES, seed: Seed = 0) -> Volume:
+    def _usual_samples(self) -> int:
+        return VOLUME_SAMPLES
+
+    def _measure(self, samples: int | None = None, seed: Seed = 0) -> Volume:
+        samples = self._usual_samples() if samples is None else samples
         # A stream of its own: the set may have been fitted to the points that `seed` gives.
         z = self.domain.unit.sample(samples, np.random.default_rng(seed).spawn(1)[0])
         return Volume.from_share(float(self.holds(z).mean()), self.domain.volume(), samples)

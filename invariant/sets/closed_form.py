@@ -14,10 +14,8 @@ from invariant.bases import CustomBasis, Features
 from invariant.domains import Domain
 from invariant.export import Recurrence, trace
 from invariant.sets.formula import Formula
-from invariant.storage import storable
 
 
-@storable
 @dataclass(frozen=True, eq=False, repr=False)
 class ClosedForm(Formula):
     """The set {x in X : v(x) ≤ 0}, with v = Σ cⱼφⱼ − level.

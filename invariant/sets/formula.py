@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any
+from dataclasses import fields, replace
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -64,6 +64,10 @@ class Formula(StateSet):
         source = python_source(self._recurrence(), margin, self.names)
         with atomic(path) as file:
             file.write(source.encode())
+
+    def _with(self, **changes: Any) -> Self:
+        own: Any = self
+        return replace(own, **changes)
 
     def layers(self) -> dict[str, StateSet]:
         return {self.facts.get("method", "set"): self}

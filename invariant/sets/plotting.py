@@ -17,7 +17,9 @@ from numpy.typing import ArrayLike
 from invariant.arrays import Array, as_rows
 from invariant.data import Map, Simulator, Transitions
 from invariant.domains import Domain
-from invariant.lookahead import simulated_set
+from invariant.dynamics import Simulated
+from invariant.problem import Problem
+from invariant.rollout import Loop, look_ahead
 
 if TYPE_CHECKING:
     from invariant.sets.base import StateSet
@@ -89,7 +91,7 @@ def plot(
     view = _View(
         X,
         shown,
-        X.origin if at is None else as_rows(at, X.dim, "at")[0][0],
+        X.origin if at is None else as_rows(at, X.dim, "at", found.names)[0][0],
         project and len(shown) < X.dim,
     )
     layers = found.layers()
@@ -101,7 +103,8 @@ def plot(
     if len(shown) == 2 and not view.project:
         _outline(ax, view, view.image(X.unit.contains), _EDGE)
     if truth is not None:
-        _outline(ax, view, view.image(simulated_set(Simulator(truth), X).holds), _TRUTH)
+        loop = Loop(Simulated(Problem(X), Simulator(truth)))
+        _outline(ax, view, view.image(look_ahead([loop], np.random.default_rng(0)).holds), _TRUTH)
         handles.append(Line2D([], [], color=_TRUTH, label="simulated"))
     if data is not None:
         x = data.x[:: -(-len(data) // 3000), shown]

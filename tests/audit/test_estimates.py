@@ -28,10 +28,10 @@ def test_the_best_guess_is_audited_with_its_own_inputs(result):
     assert report.escaping < 1
 
 
-def test_inner_is_audited_under_safe_input(result):
+def test_inner_is_audited_under_its_policy(result):
     report = inv.validate(result, step, part="inner", samples=1000, horizon=30)
     assert report.excess == report.escaping == report.leaving == 0
-    assert "under safe_input" in str(report)
+    assert "under policy" in str(report)
     assert result.inner.contains(report.sample.x).all()
 
 

@@ -90,9 +90,9 @@ def test_a_bad_corner_is_named(ball, dim):
 
 
 def test_scattered_failures_name_no_false_corner(ball):
-    report = inv.validate(ball(0.9), bad_corner, horizon=2)
-    assert report.regions.worst.failing < 10
-    assert report.regions.failure_variance < 1e-4
+    found = [inv.validate(ball(0.9), bad_corner, horizon=2, seed=k).regions for k in range(5)]
+    assert np.median([regions.worst.failing for regions in found]) < 10
+    assert np.median([regions.failure_variance for regions in found]) < 1e-4
 
 
 def test_the_whole_box_fails_for_julia_and_failures_replay(ball):

@@ -13,17 +13,18 @@ from numpy.typing import ArrayLike
 from invariant import storage
 from invariant.arrays import Array, as_rows
 from invariant.data import Simulator
-from invariant.domains import Domain
-from invariant.lookahead import Lookahead, Simulated
-from invariant.methods.estimate.closed_forms import fit_inner, fit_outer
-from invariant.methods.estimate.evidence import Evidence
-from invariant.methods.estimate.futures import Futures
+from invariant.domains import Domain, Finite
+from invariant.dynamics import Simulated
+from invariant.identify import Identified
+from invariant.methods.estimate.answers import Answers
+from invariant.methods.estimate.guess import best_guess
+from invariant.methods.estimate.labels import Labels
 from invariant.methods.estimate.safety_filter import SafetyFilter
-from invariant.methods.estimate.verdicts import Verdicts
-from invariant.sets import ClosedForm, StateSet, Volume
+from invariant.problem import Problem
+from invariant.rollout import Lookahead
+from invariant.sets import Formula, LookaheadForm, StateSet, Volume
 
 
-@storage.storable
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate(StateSet):
     """The best guess of the invariant set, which `contains`, `volume` and `plot` are about.
@@ -31,144 +32,249 @@ class Estimate(StateSet):
     `outer` and `inner` are fitted when first asked for. Printing, plotting and saving ask for both.
     """
 
-    domain: Domain
     names: tuple[str, ...]
-    _evidence: Evidence
-    _lookahead: Lookahead
+    _identified: Identified
     _seed: int
-    _worked_out: dict[str, Any] = field(default_factory=dict)
+    _known: dict[str, Any] = field(default_factory=dict)  # what has been worked out. It is saved
+
+    @property
+    def domain(self) -> Domain:  # type: ignore[override]
+        return self._problem.X
 
     @property
     def inputs(self) -> Domain | None:
         """The inputs allowed."""
-        return self._evidence.best.U
+        return self._problem.U
 
     @property
     def disturbances(self) -> Domain | None:
         """The disturbances allowed for."""
-        return self._evidence.best.W
+        return self._problem.W
 
     @property
     def horizon(self) -> int:
         """The most steps for which a state is followed."""
-        return self._lookahead.horizon
+        return self._once("horizon", lambda: self._guess.horizon)
 
     @property
-    def outer(self) -> ClosedForm:
-        """A closed form that encloses the set."""
-        return self._once("outer", lambda: self._named(fit_outer(self._verdicts, self._rng(2))))
+    def outer(self) -> Formula:
+        """A formula for a set that encloses this one."""
+        return self._once("outer", lambda: self._answers.outer._with(names=self.names))
 
     @property
-    def inner(self) -> ClosedForm:
-        """A closed form that lies within the set, and is itself invariant. It may be empty."""
-        return self._once(
-            "inner", lambda: self._named(fit_inner(self._verdicts, self._futures, self._rng(3)))
-        )
+    def inner(self) -> Formula:
+        """A formula for a set within this one, whose states are safe. It may be empty."""
+        return self._once("inner", lambda: self._answers.inner._with(names=self.names))
 
     @property
     def undecided(self) -> float:
         """The share of X that may stay in X but does not surely, for want of data."""
+        return self._once("undecided", lambda: self._answers.undecided())
 
-        def share() -> float:
-            evidence, z = self._evidence, self.domain.unit.sample(20_000, self._rng(4))
-            if self._lookahead.settled and not (
-                evidence.rivals or evidence.cautious or evidence.one_sided
-            ):
-                return 0.0
-            possible = evidence.one_sided or self._verdicts.longest(z) == np.inf
-            return float((possible & ~self._verdicts.surely(z)).mean())
-
-        return self._once("undecided", share)
-
-    def safe_input(self, x: ArrayLike, wanted: ArrayLike | None = None) -> Array:
-        """An input that keeps a state of `inner` in `inner`, whatever the disturbance does.
-
-        Where no input reaches `inner` in one step, it is the one that best steers away from X's
-        edge, and so back to `inner` if that can be done.
+    def model(self, x: ArrayLike, u: ArrayLike | None = None, w: ArrayLike | None = None) -> Array:
+        """The next state by the identified model, or by the one that stands in for your map.
 
         Args:
             x: One state (n,), or many (K, n).
-            wanted: An input (m,), or one for each state (K, m). The answer is then the safe input
-                nearest to it, and the wanted one itself if that is safe.
+            u: Where there are inputs: one (m,), or one for each state (K, m).
+            w: Likewise, where there are disturbances. By default, the middle of their range.
         """
-        if self.inputs is None:
-            raise ValueError("This system has no inputs to choose. Pass inputs= to estimate.")
-        states, single = as_rows(x, self.domain.dim)
-        wishes = None if wanted is None else as_rows(wanted, self.inputs.dim, "wanted")[0]
-        if not all(np.isfinite(rows).all() for rows in (states, wishes) if rows is not None):
-            raise ValueError("x or wanted holds NaN or inf. Give finite numbers.")
-        if wishes is not None:
-            if len(wishes) not in (1, len(states)):
-                raise ValueError(
-                    f"There are {len(states)} states and {len(wishes)} wanted inputs. "
-                    "Give one input, or one for each state."
-                )
-            wishes = np.broadcast_to(wishes, (len(states), self.inputs.dim))
-        u = self._filter(self.domain.to_unit(states).clip(-10, 10), wishes)
+        z, single = self._states(x)
+        if (u is None) != (self.inputs is None) or (w is not None and self.disturbances is None):
+            raise ValueError(
+                "Give u just if the system has inputs, and w only if it has disturbances."
+            )
+        given = (self.inputs, u, "u"), (self.disturbances, w, "w")
+        actions = [
+            domain.to_unit(
+                _for_each(domain.origin if values is None else values, domain, len(z), name)
+            )
+            for domain, values, name in given
+            if domain
+        ]
+        model = self._once("model", lambda: self._answers.labels.models[0])
+        x_next = self.domain.from_unit(model.step(z, np.hstack([z[:, :0], *actions])))
+        return x_next[0] if single else x_next
+
+    def policy(self, x: ArrayLike) -> Array:
+        """The backup policy's input at one state (n,), or at many (K, n).
+
+        Applied at every step, it keeps the states of `inner` in X.
+        """
+        U, (z, single), inner = self._allowed_inputs(), self._states(x), self._steered_inner
+        loop = inner.rollout.loops[0] if isinstance(inner, LookaheadForm) else self._guess.loops[0]
+        u = U.nearest(U.from_unit(loop.action(z)[:, : U.dim]))
         return u[0] if single else u
 
+    def safe_input(
+        self, x: ArrayLike, wanted: ArrayLike | None = None, *, rate: float | None = None
+    ) -> Array:
+        """The wanted input if it is safe, and else one as near to it as is safe.
+
+        From a state outside `inner` it is the backup policy's input, which steers back if it can.
+
+        Args:
+            x: One state (n,), or many (K, n).
+            wanted: An input (m,), or one for each state (K, m). By default the backup policy's.
+            rate: The share of its distance from `inner`'s edge that the state may use up in one
+                step, from above 0 to 1. A low rate brakes early and gently, and 1 at the last
+                moment. By default it is chosen from how fast the system moves.
+        """
+        U, (z, single), guard = self._allowed_inputs(), self._states(x), self._filter
+        if wanted is None:
+            return self.policy(x)
+        wishes = _for_each(wanted, U, len(z), "wanted")
+        u = guard(z, U.to_unit(wishes), self._rate(rate))
+        granted = (u == U.to_unit(wishes)).all(axis=1) & U.contains(wishes)
+        u = np.where(granted[:, None], wishes, U.nearest(U.from_unit(u)))
+        return u[0] if single else u
+
+    def is_safe(self, x: ArrayLike, u: ArrayLike, *, rate: float | None = None) -> Any:
+        """Whether `safe_input` lets u pass at x. Its arguments are the same."""
+        U, (z, single) = self._allowed_inputs(), self._states(x)
+        inputs = U.to_unit(_for_each(u, U, len(z), "u"))
+        passes = self._filter.passes(z, inputs, self._rate(rate))
+        passes |= (np.abs(inputs - self._filter.backup(z)).max(axis=1) <= 1e-9) & self.inner.holds(
+            z
+        )
+        return passes[0] if single else passes
+
     def holds(self, z: Array) -> Array:
-        return self._lookahead.holds(z)
+        return self._guess.holds(z)
 
     def layers(self) -> dict[str, StateSet]:
         return {"outer": self.outer, "best guess": self, "inner": self.inner}
 
     def summary(self) -> dict[str, Any]:
-        facts = {"method": "look-ahead", **self._evidence.facts, "horizon": self.horizon}
+        facts = {"method": "look-ahead", **self._identified.facts}
+        for name, domain in (("inputs", self.inputs), ("disturbances", self.disturbances)):
+            if domain:
+                facts[name] = _in_words(domain)
+        facts["horizon"] = self.horizon
         for name, found in (("", self), ("outer_", self.outer), ("inner_", self.inner)):
             volume = found.volume()
             facts |= {f"{name}volume": volume, f"{name}volume_error": volume.error}
-        notes = [*self._evidence.notes]
-        if not self._lookahead.share:
-            what = "best guess" if self.undecided else "set"
-            notes.append(f"The {what} is empty, or has no volume: every state tried leaves X.")
-        if not self._lookahead.settled:
-            notes.append(
-                "Orbits had not settled, so the best guess holds only for the horizon, "
-                "and may be far too large."
-            )
+        notes = [*self._identified.notes, *self._once("notes", self._notes)]
         notes += [note for form in (self.outer, self.inner) for note in form.facts.get("notes", ())]
         return {**facts, "undecided_share_of_X": self.undecided, "notes": tuple(notes)}
 
     def save(self, path: storage.PathLike) -> None:
         """Write all three answers, and the model. A map of yours is not saved: see `load`."""
         self.summary()
-        storage.write(path, self.through(None))
+        if "guess" in self._known:
+            self._once("model", lambda: self._answers.labels.models[0])
+        storage.write(path, self)
 
     def through(self, simulator: Simulator | None) -> Estimate:
         """This result with another handle on the map that it looks ahead through, if it has one."""
-        if not isinstance(dynamics := self._evidence.best, Simulated):
+        if not isinstance(dynamics := self._identified.nominal, Simulated):
             return self
-        dynamics = replace(dynamics, simulator=simulator)
-        lookahead = self._lookahead.through(dynamics)
-        return replace(self, _evidence=replace(self._evidence, best=dynamics), _lookahead=lookahead)
+        dynamics, known = replace(dynamics, simulator=simulator), dict(self._known)
+        if guess := known.get("guess"):
+            known["guess"] = replace(
+                guess, loops=tuple(replace(each, dynamics=dynamics) for each in guess.loops)
+            )
+        return replace(self, _identified=replace(self._identified, nominal=dynamics), _known=known)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """What is only cached stays behind when a result travels to another process."""
+        return Estimate, (self.names, self._identified, self._seed, self._known)
+
+    def _notes(self) -> tuple[str, ...]:
+        guess, notes = self._guess, []
+        if guess.relaxation:
+            notes.append(
+                "Many orbits graze the edge of X, within the model's error. The best guess lets "
+                f"them pass it by {guess.relaxation:.1g} of its half-width; widen X a little if "
+                "they may."
+            )
+        if not guess.share and self.inputs:
+            notes.append(
+                "The best guess is empty, as the search for a backup policy failed. That does not "
+                "show that none exists: outer holds the states that may still be saved."
+            )
+        elif not guess.share:
+            what = "best guess" if self.undecided else "set"
+            notes.append(f"The {what} is empty, or has no volume: every state tried leaves X.")
+        if not guess.settled:
+            notes.append(
+                "Orbits had not settled, so the best guess holds only for the horizon, "
+                "and may be far too large."
+            )
+        return tuple(notes)
+
+    @property
+    def _problem(self) -> Problem:
+        return self._identified.nominal.problem
+
+    @property
+    def _guess(self) -> Lookahead:
+        return self._once(
+            "guess", lambda: best_guess(self._identified, np.random.default_rng([self._seed, 0]))
+        )
+
+    @cached_property
+    def _answers(self) -> Answers:
+        return Answers(Labels(self._identified, self._guess, self._seed))
 
     @cached_property
     def _usual_volume(self) -> Volume:
-        share = self._once("share", lambda: self._measure().share)
-        return Volume.from_share(share, self.domain.volume())
+        samples = self._once("volume_samples", lambda: self._answers.volume_samples)
+        share = self._once("share", lambda: self._measure(samples).share)
+        return Volume.from_share(share, self.domain.volume(), samples)
 
     @cached_property
-    def _verdicts(self) -> Verdicts:
-        return Verdicts(self._evidence, self._lookahead, self._seed)
-
-    @cached_property
-    def _futures(self) -> Futures:
-        return Futures(self._verdicts.cautious_loop, self._evidence.rivals)
+    def _steered_inner(self) -> Formula:
+        """The `inner` of a file in the first format has no policy, so another is found for it."""
+        inner = self.inner
+        return (
+            inner if isinstance(inner, LookaheadForm) or not inner.volume() else self._answers.inner
+        )
 
     @cached_property
     def _filter(self) -> SafetyFilter:
-        return SafetyFilter(self._futures, self.inner.unit_value)
+        if not isinstance(inner := self._steered_inner, LookaheadForm):
+            reason = " ".join(inner.facts.get("notes", ["inner is empty."]))
+            raise ValueError(f"No input is known to be safe, as {reason}")
+        return SafetyFilter(inner, self._guess, self._identified.error)
+
+    def _rate(self, rate: float | None) -> float:
+        if rate is not None and not 0 < rate <= 1:
+            raise ValueError(f"rate must be above 0 and at most 1, not {rate}. Try 0.2.")
+        return self._filter.usual_rate if rate is None else rate
+
+    def _allowed_inputs(self) -> Domain:
+        if self.inputs is None:
+            raise ValueError("This system has no inputs to choose. Pass inputs= to estimate.")
+        return self.inputs
+
+    def _states(self, x: ArrayLike) -> tuple[Array, bool]:
+        states, single = as_rows(x, self.domain.dim, names=self.names)
+        if not np.isfinite(states).all():
+            raise ValueError("x holds NaN or inf. Give finite numbers.")
+        return self.domain.to_unit(states), single
 
     def _once(self, name: str, work: Callable[[], Any]) -> Any:
-        """Unlike a cached property, this is saved."""
-        if name not in self._worked_out:
-            self._worked_out[name] = work()
-        return self._worked_out[name]
+        if name not in self._known:
+            self._known[name] = work()
+        return self._known[name]
 
-    def _named(self, found: ClosedForm) -> ClosedForm:
-        return replace(found, names=self.names)
 
-    def _rng(self, purpose: int) -> np.random.Generator:
-        """A stream for each answer, so that the order of asking changes none of them."""
-        return np.random.default_rng([self._seed, purpose])
+def _for_each(values: ArrayLike, domain: Domain, count: int, name: str) -> Array:
+    """One row for each of so many states, from one row or from so many."""
+    rows = as_rows(values, domain.dim, name)[0]
+    if not np.isfinite(rows).all():
+        raise ValueError(f"{name} holds NaN or inf. Give finite numbers.")
+    if len(rows) not in (1, count):
+        raise ValueError(
+            f"There are {count} states and {len(rows)} {name} rows. Give one, or one each."
+        )
+    return rows if len(rows) == count else rows.repeat(count, axis=0)
+
+
+def _in_words(domain: Domain) -> str:
+    if not isinstance(domain, Finite):
+        return repr(domain)
+    points = domain.points[:, 0] if domain.dim == 1 else domain.points
+    listed = ", ".join(map(str, points[:6].tolist())) + ", ..." * (len(points) > 6)
+    return f"only the {len(points)} values {listed}"

@@ -1,80 +1,166 @@
-"""Choosing an input that keeps the next state in {v ≤ 0}."""
+"""The safety filter: an input passes only if the backup policy keeps the next state safe."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from invariant.arrays import Array, blocks
-from invariant.domains import Finite
-from invariant.lookahead import ROUNDING
-from invariant.lookahead.choices import choices, lattice
-from invariant.methods.estimate.futures import SLACK, Futures
-from invariant.methods.estimate.separation import Function
+from invariant.bases import embed
+from invariant.domains import Domain, Finite
+from invariant.dynamics import Dynamics, Simulated
+from invariant.policy.choices import choices
+from invariant.policy.laws import Tied, saturate
+from invariant.rollout import Lookahead, Rollout, exit_times
+from invariant.rollout.terminal import find_terminal_set
+from invariant.sets import LookaheadForm
 
-# By the number of inputs: the points along an axis, the rounds, and how each round shrinks.
-_SEARCH = {1: (17, 3, 1 / 8), 2: (7, 7, 0.5)}
-_WIDE_SEARCH = (3, 12, 0.7)
-_TOWARDS = np.array([[0.03], [0.1], [0.3], [1]])
+BAND = 0.15  # of v: deeper inside than this the state may approach the edge as fast as it likes
+_USUAL_RATE, _USUAL_PACE = 0.2, 0.06  # v may rise by this share while a state moves so far
+_BLENDS, _ROUNDS = 12, 2  # of the wish with the backup input; each round refines the last
 
 
+@dataclass(frozen=True, eq=False)
 class SafetyFilter:
-    def __init__(self, futures: Futures, v: Function) -> None:
-        loop = futures.loop
-        assert loop.guide is not None
-        assert loop.dynamics.U is not None
-        self._futures, self._v, self._loop = futures, v, loop
-        self._guide, self._U = loop.guide, loop.dynamics.U
-        levels, rounds, self._shrink = _SEARCH.get(self._U.dim, _WIDE_SEARCH)
-        self._rounds = 1 if isinstance(self._U, Finite) else rounds
-        self._pattern = lattice([levels] * self._U.dim) * 2 / max(levels - 1, 3)
-        grid = choices(self._U, [levels] * self._U.dim)
-        self._first_tries = np.unique(np.vstack([self._guide.inputs, grid]), axis=0)
+    """States z and inputs are in unit coordinates.
 
-    def __call__(self, z: Array, wanted: Array | None) -> Array:
-        """Inputs in the user's units, for states in unit coordinates."""
-        parts = [
-            self._choose(z[rows], None if wanted is None else wanted[rows])
-            for rows in blocks(len(z), 1000)
-        ]
-        return np.vstack([np.empty((0, self._U.dim)), *parts])
+    Attributes:
+        guess: Its loops have the dynamics to predict with. If that is the user's map, the backup
+            policy's orbit through it must stay in X too.
+        error: For each axis, how far a true next state may lie from a predicted one.
+    """
 
-    def _choose(self, z: Array, wanted: Array | None) -> Array:
-        U, dynamics = self._U, self._loop.dynamics
-        wish = np.zeros((len(z), U.dim)) if wanted is None else U.to_unit(wanted)
-        u, ends, safe = wish.copy(), z.copy(), np.zeros(len(z), bool)
-        if wanted is not None:
-            safe = U.contains(wanted) & (dynamics.applied(z, wish) == wish).all(axis=1)
-            risks, reached = self._futures.risks(z[safe], wish[safe, None], self._v)
-            ends[safe], safe[safe] = reached[:, 0], risks[:, 0] <= -SLACK
-        granted = safe.copy()
-        if (rows := np.flatnonzero(~safe)).size:
-            found = self._search(z[rows], None if wanted is None else wish[rows])
-            u[rows], ends[rows], safe[rows] = found
-        # Next to the edge of X an error of the formula leaves no time to recover, so look ahead.
-        doubtful = safe & (self._v(ends) > -0.02)
-        if doubtful.any():
-            safe[doubtful] = self._loop.advance(ends[doubtful])[1] <= ROUNDING
-        if not safe.all():
-            u[~safe] = self._guide.play(dynamics, z[~safe], self._loop.steps)[0][:, : U.dim]
-        result = U.nearest(U.from_unit(dynamics.applied(z, u)))
-        return result if wanted is None else np.where((granted & safe)[:, None], wanted, result)
+    inner: LookaheadForm
+    guess: Lookahead
+    error: Array | None
 
-    def _search(self, z: Array, wish: Array | None) -> tuple[Array, Array, Array]:
-        """The safe input nearest to the wish, or else the safest, with its end and safety."""
-        U, pattern = self._U, self._pattern
-        tries = np.broadcast_to(self._first_tries, (len(z), *self._first_tries.shape))
-        for left in reversed(range(self._rounds)):
-            risks, ends = self._futures.risks(z, tries, self._v)
-            costs = risks + SLACK
-            if wish is not None:
-                gaps = np.linalg.norm((tries - wish[:, None]) * U.scale / U.scale.max(), axis=2)
-                costs = np.where(costs <= 0, -1 / (1 + gaps), costs)
-            best = np.arange(len(z)), costs.argmin(axis=1)
-            u, safe = tries[best][:, None], costs[best] <= 0
-            if not left or (wish is None and safe.all()):
-                break
-            tries, pattern = u + pattern, self._shrink * pattern
-            if wish is not None:
-                tries = np.concatenate([tries, u + _TOWARDS * (wish[:, None] - u)], axis=1)
-            tries = U.unit.nearest(tries.reshape(-1, U.dim)).reshape(tries.shape)
-        return u[:, 0], ends[best], safe
+    @property
+    def dynamics(self) -> Dynamics:
+        return self.guess.loops[0].dynamics
+
+    @cached_property
+    def U(self) -> Domain:
+        assert self.dynamics.problem.U is not None
+        return self.dynamics.problem.U.unit
+
+    @cached_property
+    def usual_rate(self) -> float:
+        return min(1 - (1 - _USUAL_RATE) ** (self.guess.loops[0].pace / _USUAL_PACE), 0.9)
+
+    def backup(self, z: Array) -> Array:
+        return self.inner.rollout.loops[0].action(z)[:, : self.U.dim]
+
+    def passes(self, z: Array, u: Array, rate: float) -> Array:
+        allowed = np.abs(self._allowed(z, u) - u).max(axis=1) <= 1e-9
+        return allowed & self._confirmed(z, u, self._predicted_safe(z, u[:, None], rate)[:, 0])
+
+    def __call__(self, z: Array, wanted: Array, rate: float) -> Array:
+        """The allowed input nearest to the wish that passes, on the way to the backup input."""
+        u = self._allowed(z, wanted)
+        for block in blocks(len(z), 2000):
+            y, own = z[block], u[block]
+            found = self._predicted_safe(y, own[:, None], rate)[:, 0]
+            if not found.all():
+                own[~found], found[~found] = self._blended(y[~found], own[~found], rate)
+            if not (found := self._confirmed(y, own, found)).all():
+                own[~found] = self.backup(y[~found])
+        return u
+
+    def _blended(self, z: Array, wish: Array, rate: float) -> tuple[Array, Array]:
+        rows = np.arange(len(z))
+        if isinstance(self.U, Finite):
+            tries = self.U.points[
+                np.linalg.norm(wish[:, None] - self.U.points, axis=2).argsort(axis=1)
+            ]
+            safe = self._predicted_safe(z, tries, rate)
+            return tries[rows, first := safe.argmax(axis=1)], safe[rows, first]
+        best, found = self.backup(z), np.zeros(len(z), bool)
+        for _ in range(_ROUNDS):
+            line = wish[:, None] + np.linspace(0, 1, _BLENDS + 1)[:, None] * (best - wish)[:, None]
+            line = saturate(self.U, line.reshape(-1, self.U.dim)).reshape(line.shape)
+            safe = np.c_[self._predicted_safe(z, line[:, 1:-1], rate), np.ones(len(z), bool)]
+            first = safe.argmax(axis=1)
+            wish, best, found = (
+                line[rows, first],
+                line[rows, first + 1],
+                found | safe[:, :-1].any(axis=1),
+            )
+        return best, found
+
+    def _allowed(self, z: Array, u: Array) -> Array:
+        u, policy = self.U.nearest(u), self.inner.rollout.loops[0].policy
+        return (
+            policy.imposed(embed(z, self.inner.domain.periodic), u)
+            if isinstance(policy, Tied)
+            else u
+        )
+
+    def _predicted_safe(self, z: Array, tries: Array, rate: float) -> Array:
+        """For inputs (K, A, m): whether every successor has v ≤ (1 − rate)·v(z), and v ≤ 0."""
+        count, rollout, level = tries.shape[1], self.inner.rollout, self.inner.level
+        starts, u = z.repeat(count, axis=0), tries.reshape(-1, self.U.dim)
+        ends, broken = [], np.zeros(len(u), bool)
+        for w in self._disturbances(starts):
+            ends.append(self.dynamics.step(starts, a := np.concatenate([u, w], axis=1)))
+            # The formula's own dynamics know where there are no data.
+            for dynamics in (self.dynamics, rollout.loops[0].dynamics):
+                if (violation := dynamics.violation(starts, a)) is not None:
+                    broken |= violation > 0
+        states = np.concatenate([z, *(end + offset for end in ends for offset in self._offsets)])
+        values = self._rollout(states, level - BAND, level) - level
+        limit = (1 - rate) * np.clip(values[: len(z)], -BAND, 0)
+        worst = values[len(z) :].reshape(-1, len(z), count).max(axis=0)
+        return (worst <= limit[:, None]) & ~broken.reshape(-1, count)
+
+    def _confirmed(self, z: Array, u: Array, found: Array) -> Array:
+        if isinstance(self.dynamics, Simulated):
+            rollout = self.inner.rollout
+            horizon = min(2 * (rollout.steps + 8) * rollout.loops[0].stride, self.guess.horizon)
+            for loop in self.guess.loops:
+                ends = self.dynamics.step(
+                    z[found], np.c_[u, loop.action(z)[:, self.U.dim :]][found]
+                )
+                found[found] = (loop.X.margin(ends) <= 0) & (
+                    exit_times(loop, ends, horizon, self.guess.terminal) == np.inf
+                )
+        return found
+
+    def _disturbances(self, z: Array) -> list[Array]:
+        if self.dynamics.problem.W is None:
+            return [z[:, :0]]
+        chosen = [loop.action(z)[:, self.U.dim :] for loop in self.guess.loops]
+        return chosen + [np.tile(w, (len(z), 1)) for w in self._extremes]
+
+    @cached_property
+    def _rollout(self) -> Rollout:
+        """The formula of `inner`, but it also stops in ellipsoids that lie deep within `inner`."""
+        rollout, deep, rng = self.inner.rollout, self.inner.level - BAND, np.random.default_rng(0)
+
+        def shallow(z: Array) -> Array:
+            return rollout(z, deep, deep) > deep
+
+        z = rollout.loops[0].X.sample(3000, rng)
+        doubted, terminal = shallow(z), rollout.terminal
+        core = find_terminal_set(
+            rollout.loops[0].X, z[None, ~doubted][:, :500], z[doubted], lambda y: y[shallow(y)], rng
+        )
+        if core is None or terminal is None:
+            return rollout
+        return replace(rollout, terminal=lambda y: np.minimum(terminal(y), core(y) + deep))
+
+    @cached_property
+    def _extremes(self) -> Array:
+        """W's corners or rim, unless the loops' own disturbances are all of them already."""
+        W = self.dynamics.problem.W
+        assert W is not None
+        return choices(W, [2] * W.dim)[:16]
+
+    @cached_property
+    def _offsets(self) -> Array:
+        """Points round the box of errors."""
+        dim = self.inner.domain.dim
+        if self.error is None or self.error.max() < -self.inner.level / 100:
+            return np.zeros((1, dim))
+        return np.vstack([np.eye(dim), -np.eye(dim)]) * self.error * min(np.sqrt(dim), 2)

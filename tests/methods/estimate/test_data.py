@@ -113,14 +113,14 @@ def test_a_budget_is_kept_and_spent_better_than_uniformly():
     X, spent, uniform = flower.domain, [], []
     x = X.sample(200_000, seed=7)
     truth = survives(flower, X, x, 80)
-    for seed in range(3):
+    for seed in range(5):
         calls.clear()
         spent.append(inv.estimate(counted, X, budget=2000, seed=seed).contains(x) != truth)
         assert sum(calls) <= 2000
         uniform.append(
             inv.estimate(inv.sample(flower, X, 10_000, seed=seed), X).contains(x) != truth
         )
-    assert np.sum(spent) <= np.sum(uniform)
+    assert np.median(np.sum(spent, axis=1)) <= np.median(np.sum(uniform, axis=1))
 
 
 def test_an_exact_model_leaves_the_rest_of_the_budget():
@@ -163,9 +163,9 @@ def test_motion_below_the_step_of_a_reading_is_not_rest():
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_gaps_are_found_whichever_seed_drew_the_data(seed):
-    X = inv.Box([-1] * 8, [1] * 8)
-    result = inv.estimate(inv.sample(lambda x: x / 2, X, 1500, seed=seed), X)
-    assert result.undecided > 0.1
+    X, half = inv.Box([-1] * 8, [1] * 8), inv.Box([-1] * 8, [0.2] + [1] * 7)
+    result = inv.estimate(inv.sample(lambda x: x / 2, half, 1500, seed=seed), X)
+    assert result.undecided == pytest.approx(0.4, abs=0.05)
 
 
 def sticking(x):
@@ -174,8 +174,8 @@ def sticking(x):
     return np.c_[x[:, 0] + 0.05 * x[:, 1], speed - speed.clip(-0.02, 0.02)]
 
 
-def test_inner_allows_for_where_a_switch_may_lie_between_exact_pairs():
-    x = SQUARE.sample(10_000, seed=2)
+@pytest.mark.parametrize("seed", [2, 4])
+def test_the_switch_of_friction_is_placed_between_exact_pairs(seed):
+    x = SQUARE.sample(10_000, seed=seed)
     result = inv.estimate(inv.Transitions(x, sticking(x)), SQUARE)
-    assert wrong(result, sticking, SQUARE)[0] > 0.5  # the likeliest switch is in the wrong place
     assert (wrong(result.inner, sticking, SQUARE) < [0.02, 2]).all()

@@ -53,7 +53,7 @@ def test_an_estimate_of_the_first_format_still_opens():
     result = inv.load(Path(__file__).with_name("format-1.npz"))
     for found in (result, result.inner, result.outer):
         assert found.contains([-0.55, -0.45, 0.45, 0.55]).tolist() == [False, True, True, False]
-    assert 2 * 0.4 + result.safe_input([0.4], [0.5])[0] == pytest.approx(0.49, abs=0.015)
+    assert 2 * 0.4 + result.safe_input([0.4], [0.5], rate=1)[0] == pytest.approx(0.49, abs=0.015)
 
 
 def test_the_summary_names_the_model_and_the_three_volumes():

@@ -1,0 +1,95 @@
+"""Models that are linear in their coefficients, and their least-squares fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from invariant.arrays import Array, blocks
+from invariant.bases import Splines
+from invariant.dynamics import Model
+from invariant.identify.base import Samples
+from invariant.identify.monomials import Monomials, SomeMonomials
+
+Terms = Monomials | SomeMonomials | Splines
+
+_DEPENDENT = 1e-13  # a column with a smaller square left is a sum of the others
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Model):
+    terms: Terms
+    coefficients: Array  # (terms, targets)
+
+    def __call__(self, points: Array) -> Array:
+        parts = [
+            self.coefficients.T @ self.terms.values(points[rows]).T
+            for rows in blocks(max(len(points), 1), self.terms.block)
+        ]
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)).T
+
+    @property
+    def cost(self) -> float:
+        each = 3 if isinstance(self.terms, Splines) else 0.5  # for a logarithm, or a product
+        return self.terms.size * (each + 0.04 * self.coefficients.shape[1])
+
+
+class LeastSquares:
+    """One QR factorisation that gives the fit on any number of leading terms."""
+
+    def __init__(self, terms: Terms, samples: Samples, ridge: float = 1e-11) -> None:
+        self.terms, self.samples, targets = terms, samples, samples.targets
+        # The ridge settles terms that the points cannot tell apart.
+        upper = np.eye(terms.size, terms.size + targets.shape[1]) * ridge * np.sqrt(len(samples))
+        for rows in blocks(len(samples), max(8 * terms.size, 4000)):
+            block = np.c_[terms.values(samples.points[rows]), targets[rows]]
+            upper = np.linalg.qr(np.vstack([upper, block]), "r")
+        self.factor, self._right = upper[: terms.size, : terms.size], upper[:, terms.size :]
+
+    def model(self, terms: Terms | None = None) -> Linear:
+        """The fit on all terms, or on some leading ones."""
+        size = (terms := terms or self.terms).size
+        return Linear(terms, np.linalg.solve(self.factor[:size, :size], self._right[:size]))
+
+    def squared_error(self, size: int) -> Array:
+        return np.square(self._right[size:]).sum(axis=0)
+
+    @cached_property
+    def inverse(self) -> Array:
+        """Of the factor. Times its transpose, it is the coefficients' covariance for unit noise."""
+        return np.linalg.inv(self.factor)
+
+    def fit_to(self, targets: Array) -> Linear:
+        """The fit to other targets, as a correction to the first, which keeps it accurate."""
+        first, points = self.model(), self.samples.points
+        pull = sum(
+            self.terms.values(points[rows]).T @ (targets[rows] - self.samples.targets[rows])
+            for rows in blocks(len(points), self.terms.block)
+        )
+        return Linear(self.terms, first.coefficients + self.inverse @ (self.inverse.T @ pull))
+
+
+def best_columns(options: Array, residuals: Array, count: int) -> list[int]:
+    """Up to `count` columns that explain the residuals best, by orthogonal matching pursuit."""
+    gram, pull, picked = options.T @ options, options.T @ residuals, []
+    for _ in range(count):
+        sizes = gram.diagonal()
+        gains = np.square(pull).sum(axis=1) / np.where(sizes > _DEPENDENT, sizes, np.inf)
+        if not gains[best := int(gains.argmax())]:
+            break
+        picked.append(best)
+        share = gram[best] / gram[best, best]
+        gram, pull = gram - np.outer(share, gram[best]), pull - np.outer(share, pull[best])
+    return picked
+
+
+def trimmed(terms: Terms, samples: Samples) -> tuple[Linear, Samples]:
+    """A least-squares fit to the rows that it does not miss by far, and those rows."""
+    kept, model = samples, LeastSquares(terms, samples).model()
+    for times_median in (2, 2, 3, 5, 5):  # strict at first, while the stray rows still bend the fit
+        misses = samples.misses(model)
+        kept = samples[misses <= times_median * np.median(misses) + 1e-12]
+        model = LeastSquares(terms, kept).model()
+    return model, kept

@@ -1,0 +1,198 @@
+"""Small networks of ridge functions √(1 + (w·x + b)²), which are grown a few units at a time.
+
+With small weights a unit is smooth, and with large ones it is the kink of a saturation. Each layer
+of a cascade sees the point and all earlier units, as nested saturations need. The weights are fitted
+by the Levenberg-Marquardt method with variable projection (Kaufman's form).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from invariant.arrays import Array, times
+from invariant.dynamics import Model
+from invariant.identify.base import Candidate, Refitted, Samples
+from invariant.identify.linear import best_columns
+
+_WIDENING = (2, 2, 4, 8, 16, 16)  # the units that are added to a single layer, in turn
+_LAYERS = (4, 4, 6, 6, 6)  # the widths in a cascade
+_HARD = 0.01  # of a typical target: a cascade is slow to fit, so it is tried only above this error
+_MOST_WEIGHTS = 560  # in the hidden layers
+_ROWS = 3000
+_ITERATIONS = 25
+_STALLED = 0.99  # of the squared error: a step that leaves more has gained nothing
+_TRIES = 200  # random units, of which the best are added
+_FAINT = 0.03  # of the strongest: a direction of the targets that the units hardly move
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge(Model):
+    layers: tuple[Array, ...]  # each (1 + axes + earlier units, units), with the biases first
+    output: Array  # (1 + axes + all units, targets)
+
+    def __call__(self, points: Array) -> Array:
+        return times(_features(points, self.layers).T, self.output)
+
+    @property
+    def weights(self) -> int:
+        return sum(layer.size for layer in self.layers)
+
+    @property
+    def cost(self) -> float:
+        return 2 * len(self.output) + 0.04 * (self.weights + self.output.size)
+
+
+def ridge_networks(train: Samples, misses: Array) -> Iterator[list[Candidate]]:
+    return _networks(train, _WIDENING, cascade=False)
+
+
+def cascade_networks(train: Samples, misses: Array) -> Iterator[list[Candidate]]:
+    hard = misses.mean() > _HARD * np.linalg.norm(train.targets, axis=1).mean()
+    return _networks(train, _LAYERS if hard else (), cascade=True)
+
+
+def _networks(train: Samples, widths: tuple[int, ...], cascade: bool) -> Iterator[list[Candidate]]:
+    some, rng = train.thinned(_ROWS), np.random.default_rng(0)
+    model = _Fit((), some).model
+    for width in widths:
+        model = _grown(model, some, width, cascade, rng)
+        if model.weights > min(_MOST_WEIGHTS, len(some) / 1.5):
+            return
+        model = _trained(model, some, _ITERATIONS)
+        units = len(model.output) - 1 - train.dim
+        name = f"{'cascade' if cascade else 'network'} of {units} ridge functions"
+        yield [Candidate(name, model, partial(_refit, model))]
+
+
+def _refit(start: Ridge, samples: Samples) -> Refitted:
+    samples = samples.thinned(max(int(1e9 / start.weights**2), 2 * _ROWS))
+    model = _trained(start, samples, _ITERATIONS // 2)
+    richer = _grown(
+        model, samples, 2 + len(model.output) // 8, len(model.layers) > 1, np.random.default_rng(0)
+    )
+    fit = _Fit(richer.layers, samples)
+
+    def fit_to(targets: Array) -> Model:
+        other = _Fit(richer.layers, replace(samples, targets=targets))
+        return other.improved(fit.curvature, 1e-3)[0].model
+
+    return Refitted(model, richer, samples, fit_to)
+
+
+def _features(points: Array, layers: tuple[Array, ...]) -> Array:
+    """Rows for 1, the axes and the units."""
+    at = 1 + points.shape[1]
+    size = at + sum(layer.shape[1] for layer in layers)
+    table = np.empty_like(points, shape=(size, len(points)), order="C")
+    table[0], table[1:at] = 1, points.T
+    for layer in layers:
+        np.sqrt(1 + np.square(layer.T @ table[:at]), out=table[at : (at := at + layer.shape[1])])
+    return table
+
+
+class _Fit:
+    """The best output weights for some layers, and how the error changes with the layers."""
+
+    def __init__(self, layers: tuple[Array, ...], samples: Samples) -> None:
+        self.layers, self.samples = layers, samples
+        self.features = features = _features(samples.points, layers)
+        gram = features @ features.T
+        self.inverse = np.linalg.inv(gram + 1e-13 * np.diag(gram.diagonal() + 1))
+        output = self.inverse @ (features @ samples.targets)
+        output += self.inverse @ (features @ (samples.targets - features.T @ output))  # refinement
+        self.model, self.residuals = Ridge(layers, output), samples.targets - features.T @ output
+        self.error = np.square(self.residuals).sum()
+
+    @cached_property
+    def curvature(self) -> Array:
+        """The Gauss-Newton matrix of the layers' weights, with the output weights eliminated."""
+        units, output = slice(1 + self.samples.dim, None), self.model.output
+
+        def along(adjoint: Array) -> Array:
+            pulls = self._back(adjoint[:, None].repeat(len(self.samples), axis=1))
+            slopes = np.vstack(
+                [(seen[:, None] * pull).reshape(-1, pull.shape[1]) for seen, pull in pulls]
+            )
+            shared = slopes @ self.features.T
+            return slopes @ slopes.T - shared @ self.inverse @ shared.T
+
+        if (
+            len(self.layers) == 1
+        ):  # then a unit's slopes are the same for all targets, up to a factor
+            return along(np.ones(len(output))) * np.tile(
+                output[units] @ output[units].T, (units.start,) * 2
+            )
+        reach = output[units] * self.features[units].std(axis=1)[:, None]
+        _, strengths, directions = np.linalg.svd(reach, full_matrices=False)
+        return np.sum(
+            [along(output @ each) for each in directions[strengths >= _FAINT * strengths[0]]],
+            axis=0,
+        )
+
+    def improved(self, curvature: Array, damping: float) -> tuple[_Fit, float]:
+        """One step, and the damping that it took. If none lowers the error, this fit itself."""
+        pulls = self._back(self.model.output @ self.residuals.T)
+        descent = np.concatenate([(seen @ pull.T).ravel() for seen, pull in pulls])
+        scale = np.diag(np.abs(curvature.diagonal()) + 1e-6 * np.abs(curvature).max() + 1e-300)
+        edges = np.cumsum([layer.size for layer in self.layers])
+        for trial in damping * 5.0 ** np.arange(8):
+            moves = np.split(np.linalg.solve(curvature + trial * scale, descent), edges)
+            layers = (
+                each + move.reshape(each.shape)
+                for each, move in zip(self.layers, moves, strict=False)
+            )
+            if (fit := _Fit(tuple(layers), self.samples)).error < self.error:
+                return fit, trial
+        return self, damping
+
+    def _back(self, adjoint: Array) -> list[tuple[Array, Array]]:
+        """Backpropagation: for each layer, what it sees and the slope for each of its sums."""
+        pulls = []
+        for layer in reversed(self.layers):
+            seen, own = self.features[: len(layer)], slice(len(layer), sum(layer.shape))
+            pull = adjoint[own] * (layer.T @ seen) / self.features[own]
+            adjoint[: len(layer)] += layer @ pull
+            pulls.append((seen, pull))
+        return pulls[::-1]
+
+
+def _grown(
+    model: Ridge, samples: Samples, width: int, cascade: bool, rng: np.random.Generator
+) -> Ridge:
+    """More units: those among many random ones that best explain what is left."""
+    fit, points = _Fit(model.layers, samples), samples.points
+    # A kink's direction shows in how the residuals curve. A nested one lies along what is known.
+    curves = np.hstack(
+        [np.linalg.eigh((points.T * r) @ points)[1][:, [0, -1]] for r in fit.residuals.T]
+    )
+    tries = np.zeros((len(model.output), _TRIES))
+    blur = rng.normal(size=(samples.dim, _TRIES)) * rng.choice([0.1, 1], _TRIES)
+    tries[1 : 1 + samples.dim] = rng.choice(curves, _TRIES, axis=1) + blur
+    if cascade and model.layers:
+        known = model.output @ rng.normal(size=(model.output.shape[1], _TRIES // 2))
+        tries[:, ::2] = 0.1 * tries[:, ::2] + known / (fit.features.T @ known).std(axis=0).clip(
+            1e-100
+        )
+    sums = tries.T @ fit.features
+    tries[0] -= sums[np.arange(_TRIES), rng.integers(len(samples), size=_TRIES)]
+    tries *= rng.uniform(1, 4, _TRIES) / sums.std(axis=1).clip(1e-9)
+    options = np.sqrt(1 + np.square(fit.features.T @ tries))
+    options -= fit.features.T @ (fit.inverse @ (fit.features @ options))
+    picked = best_columns(options, fit.residuals, width) or [0]
+    if cascade:
+        return _Fit((*model.layers, tries[:, picked]), samples).model
+    return _Fit((np.hstack([*model.layers, tries[: 1 + samples.dim, picked]]),), samples).model
+
+
+def _trained(model: Ridge, samples: Samples, iterations: int) -> Ridge:
+    fit, damping, stalls = _Fit(model.layers, samples), 5e-3, 0
+    for _ in range(iterations):
+        before, (fit, damping) = fit, fit.improved(fit.curvature, damping / 5)
+        stalls = stalls + 1 if fit.error > _STALLED * before.error else 0
+        if stalls == 3 or fit is before:
+            break
+    return fit.model

@@ -1,0 +1,171 @@
+"""Choosing a model by its error on held-out blocks of rows, and an ensemble round it."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from invariant.arrays import Array
+from invariant.dynamics import Model
+from invariant.identify.base import Candidate, Family, Refitted, Samples
+from invariant.identify.noise import find_outliers, pattern_share, sensor_noise, without_bias
+from invariant.identify.piecewise import piecewise
+from invariant.identify.polynomials import (
+    dense_polynomials,
+    sparse_polynomials,
+    trimmed_polynomials,
+)
+from invariant.identify.ridge import cascade_networks, ridge_networks
+
+log = logging.getLogger(__name__)
+
+FAMILIES: tuple[Family, ...] = (
+    dense_polynomials,
+    trimmed_polynomials,
+    sparse_polynomials,
+    ridge_networks,
+    piecewise,
+    cascade_networks,
+)
+
+_BLOCKS = 100
+_EXACT = 1e-6  # an error this small, as a share of a typical target, leaves nothing to gain
+_STAND_IN = 3e-5  # likewise, for a model whose answers are checked against the map itself
+_CLOSE = 5  # times such an error: not worth the time of another family
+_PROGRESS = 0.8  # a family goes on while two batches bring its error down to this share
+_DRAWS = 4  # of the bootstrap. Each gives two members, on either side of the fit
+_SLIGHT = 3e-4  # of a typical target: for a smaller error one draw is enough
+_DOUBT = 3.0  # members lie this many standard errors from the fit
+_PATTERN_DOUBT = 2.0  # and at least this many times the error that has a pattern
+_CELLS = 60
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The model chosen, its ensemble, and its errors on held-out rows."""
+
+    name: str
+    model: Model
+    members: list[Model]
+    misses: Array
+    notes: list[str]
+
+
+def learn(
+    points: Array,
+    targets: Array,
+    rng: np.random.Generator,
+    follows: Array | None = None,
+    exact: bool = False,
+    periodic: tuple[int, ...] = (),
+    checked: bool = False,
+) -> Fit:
+    """Fit targets to points, whose rows are in the order recorded.
+
+    Where the targets are the increments of the points' first axes, pass `follows`, which marks the
+    rows that go on from the previous row. Then noise on those axes is allowed for, unless they are
+    `periodic`. `exact` data hold no outliers. A model whose answers are `checked` against the map
+    itself may be a little rougher.
+    """
+    samples = Samples(
+        points, targets, np.arange(len(points)) * min(_BLOCKS, len(points)) // len(points)
+    )
+    notes = []
+    outliers = np.zeros(len(samples), bool) if exact else find_outliers(samples)
+    typical = max(np.linalg.norm(targets[~outliers], axis=1).mean(), 1e-7)
+    enough = (_STAND_IN if checked else _EXACT) * typical
+    tried = _try_families(samples[~outliers], enough)
+    best, misses = _simplest_of_the_best(tried, samples[~outliers], enough)
+    # The search for outliers had only a rough model, so the chosen one has the last word.
+    usual = max(3 * np.quantile(misses, 0.99), 100 * _EXACT * typical)
+    outliers[outliers] = samples[outliers].misses(best.model) > usual
+    if outliers.any():
+        notes.append(f"Outliers left out, as unlike all their neighbours: {outliers.sum():,}.")
+        samples = samples[~outliers]
+        follows = None if follows is None else (follows & ~np.roll(outliers, 1))[~outliers]
+    refitted, members = best.refit(samples), []
+    inexact = np.quantile(misses, 0.99) > 10 * enough
+    pattern = pattern_share(refitted.model, samples) if inexact else 1
+    if pattern < 1 and follows is not None:
+        variance = sensor_noise(refitted.model, samples, follows)
+        variance[list(periodic)] = 0  # those axes hold cosines, not states
+        if variance.any():
+            notes.append("The recorded x may be noisy too, and the model allows for that.")
+            members.append(refitted.model)
+            refitted = best.refit(without_bias(best, refitted.model, samples, variance, rng))
+    members += refitted.members
+    if inexact:
+        members += _bootstrap(
+            refitted,
+            misses.mean(),
+            pattern,
+            _DRAWS if misses.mean() > _SLIGHT * typical else 1,
+            rng,
+        )
+    return Fit(best.name, refitted.model, members, misses, notes)
+
+
+def _split(samples: Samples) -> tuple[Samples, Samples]:
+    held_out = samples.block % 5 == 2
+    return samples[~held_out], samples[held_out].thinned(6000)
+
+
+def _try_families(samples: Samples, enough: float) -> list[tuple[Candidate, Array]]:
+    """Candidates, with their errors on the held-out rows."""
+    (train, test), tried = _split(samples), list[tuple[Candidate, Array]]()
+    least = np.full(1, np.inf)
+    for family in FAMILIES:
+        errors = [np.inf, np.inf]
+        for batch in family(train, least) if least.mean() > _CLOSE * enough else ():
+            tried += (judged := [(each, test.misses(each.model)) for each in batch])
+            least = min((misses for _, misses in tried), key=np.mean)
+            errors.append(min([errors[-1], *(misses.mean() for _, misses in judged)]))
+            log.debug("Held-out error %.3g, up to: %s.", errors[-1], batch and batch[-1].name)
+            if least.mean() < enough or errors[-1] > _PROGRESS * errors[-3]:
+                break
+    return tried
+
+
+def _simplest_of_the_best(
+    tried: list[tuple[Candidate, Array]], samples: Samples, enough: float
+) -> tuple[Candidate, Array]:
+    """The cheapest candidate that is as good as the best, by the one-standard-error rule."""
+    test, least = _split(samples)[1], min((misses for _, misses in tried), key=np.mean)
+
+    def as_good(misses: Array) -> bool:
+        loss = np.bincount(test.block, misses - least)[np.unique(test.block)]
+        doubt = min(np.sqrt(len(loss)) * loss.std(), 0.2 * least.sum())
+        return bool(loss.sum() <= doubt + 1e-3 * least.sum() or misses.mean() <= enough)
+
+    return min(
+        (entry for entry in tried if as_good(entry[1])), key=lambda entry: entry[0].model.cost
+    )
+
+
+def _bootstrap(
+    refitted: Refitted, held_out_error: float, pattern: float, draws: int, rng: np.random.Generator
+) -> list[Model]:
+    """The wild cluster bootstrap: fits to the residuals with random signs.
+
+    Neighbouring rows share a sign. Then an error that has a pattern counts in full, where noise
+    averages out.
+    """
+    samples = refitted.samples
+    residuals = samples.residuals(refitted.richer)
+    fitted = samples.targets - residuals
+    # A fit takes up some of the errors at its own rows.
+    residuals *= _DOUBT * np.clip(held_out_error / np.linalg.norm(residuals, axis=1).mean(), 1, 30)
+    members = []
+    for _ in range(draws):
+        cell = KDTree(rng.choice(samples.points, _CELLS)).query(samples.points)[1]
+        flipped = residuals * rng.choice([-1, 1], _CELLS)[cell, None]
+        member = refitted.fit_to(fitted + flipped)
+        # A fit cannot follow all of a pattern that it missed before, so its size is made up.
+        spread = np.linalg.norm(member(samples.points) - fitted, axis=1).mean()
+        if (short := _PATTERN_DOUBT * pattern * held_out_error / (spread + 1e-300)) > 1:
+            member = refitted.fit_to(fitted + (flipped := flipped * min(short, 30)))
+        members += [member, refitted.fit_to(fitted - flipped)]
+    return members

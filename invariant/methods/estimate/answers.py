@@ -1,0 +1,225 @@
+"""`inner` and `outer`, from the labels of uniform states."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from invariant.arrays import Array
+from invariant.bases import Splines
+from invariant.domains import Domain
+from invariant.dynamics import Modelled, Simulated
+from invariant.identify.noise import Offset
+from invariant.methods.estimate.formulas import (
+    CONFIDENCE,
+    FULL_POOL,
+    MOST_LEAK,
+    Fitted,
+    Pool,
+    calibrated,
+    choose_formula,
+)
+from invariant.methods.estimate.labels import Labeller, Labels
+from invariant.rollout import Loop, Rollout
+from invariant.sets import ClosedForm, Formula, LookaheadForm
+
+log = logging.getLogger(__name__)
+
+_WORK = 6e8  # nanoseconds for the labels of a pool
+_FEWEST = 3900  # safe states, which bound an error by 0.1%. For them a pool may take ten times that
+_MOST_STATES = 1_000_000
+_BRACKETS = (1, -1, 6, -6)  # times the mean error of a step
+_CANDIDATES = 11  # loops that a formula chooses from
+
+
+@dataclass(frozen=True)
+class Answers:
+    labels: Labels
+    _pools: dict[object, Pool] = field(default_factory=dict)
+
+    @property
+    def X(self) -> Domain:
+        return self.labels.identified.nominal.problem.X
+
+    @cached_property
+    def inner(self) -> Formula:
+        if reason := self.labels.why_none_is_sure():
+            return self._constant("inner", False, reason)
+        sure = self.labels.pessimistic
+        pool, exact = partial(self._pool, sure), sure.first.loops[0]
+        if not pool(0).safe.any():
+            return self._constant("inner", False, "Too few of the states tried surely stay in X.")
+        if pool(0).safe.all() and pool(1).safe.all() and sure.holds(self._rim()).all():
+            everything = self._constant("inner", True)
+            if exact.policy is None:
+                return everything
+            # The safety filter needs the policy, and a value that falls away from X's edge.
+            return LookaheadForm(
+                self.X,
+                Rollout(self._modelled(sure.first.loops)[:1], 0, None),
+                0.0,
+                everything.facts,
+            )
+        loops = self._modelled(sure.first.loops)
+        whole = Fitted(
+            Rollout(loops, sure.first.horizon // loops[0].stride // 2, sure.first.terminal), 0, True
+        )
+
+        def step(z: Array) -> Array:
+            return exact.advance(z)[0]
+
+        def leak(found: Fitted, pool: Pool) -> float:
+            z = pool.z[pool.safe][: 1 + pool.safe.sum() // 3]
+            z = z[found.claims(z)]
+            return float((~found.claims(step(z))).sum() / max(len(z), 1))
+
+        def choose(pool: Pool) -> Fitted:
+            found = choose_formula(whole, pool, self._rng(2), sure.exit_times, step)
+            first, *members = found.rollout.loops
+            if members and pool.safe.sum() > FULL_POOL / 2 and leak(found, pool) > MOST_LEAK:
+                # A successor can fail a member's test that its state passed. So test it too.
+                wider = replace(
+                    whole.rollout, loops=(first, *members, *members), delayed=len(members)
+                )
+                return choose_formula(
+                    replace(whole, rollout=wider), pool, self._rng(2), sure.exit_times, step
+                )
+            return found
+
+        found, bound = calibrated(choose, pool)
+        if found.rollout.must_arrive and found.rollout.terminal is None:
+            return self._constant(
+                "inner", False, "No region was found in which orbits surely gather."
+            )
+        return self._form(found, bound, share_that_leaves=leak(found, pool(1)))
+
+    @cached_property
+    def outer(self) -> Formula:
+        identified, guess = self.labels.identified, self.labels.guess
+        if identified.leaves_inputs_open:
+            return self._constant(
+                "outer", True, "Inputs that were not recorded might keep any state."
+            )
+        possible = self.labels.optimistic
+        if self._pool(possible, 0).safe.all():
+            return self._constant("outer", True)
+        # Any one disturbance rules a state out, and any one member keeps it in.
+        disturbed = identified.nominal.problem.W is not None
+        members = (
+            ()
+            if disturbed
+            else (replace(guess.loops[0], dynamics=each) for each in identified.members)
+        )
+        loops = self._modelled((*guess.loops, *members))
+        rollout = Rollout(
+            loops, guess.horizon // loops[0].stride, possible.first.terminal, worst_case=disturbed
+        )
+        choose = partial(choose_formula, Fitted(rollout, 0, False), rng=self._rng(3))
+        return self._form(*calibrated(choose, partial(self._pool, possible)))
+
+    def undecided(self) -> float:
+        labels, unknown = self.labels, self.labels.identified.leaves_inputs_open
+        if labels.guess.settled and not (
+            labels.identified.members or labels.identified.has_gaps or unknown
+        ):
+            return 0.0
+        z = self.X.unit.sample(min(self.volume_samples, 20_000), self._rng(4))
+        # States that other inputs might save are not undecided for want of data.
+        tests = labels.optimistic.tests[: len(labels.identified.members)]
+        possible = unknown or replace(labels.optimistic, tests=tests).holds(z)
+        sure = not labels.why_none_is_sure() and labels.pessimistic.first.holds(z)
+        return float(np.mean(np.logical_and(possible, np.logical_not(sure))))
+
+    @property
+    def volume_samples(self) -> int:
+        cost = max(self.labels.guess.cost * (1 + len(self.labels.identified.members)), 1)
+        return int(np.clip(2 * _WORK / cost, 4000, 100_000))
+
+    def _pool(self, labeller: Labeller, number: int) -> Pool:
+        key = (labeller if labeller.tests else labeller.first), number
+        if key not in self._pools:
+            share, affordable = labeller.first.share, _WORK / labeller.cost
+            count = (
+                min(np.clip(affordable, _FEWEST / share, FULL_POOL / share), _MOST_STATES)
+                if share > 1e-9
+                else min(affordable, 100_000)
+            )
+            z = self.X.unit.sample(
+                int(
+                    max(
+                        min(
+                            count,
+                            (
+                                min(self.X.dim**2 / 2, 20)
+                                if labeller.tests and self.labels.guess.loops[0].policy
+                                else 10
+                            )
+                            * affordable,
+                        ),
+                        1000,
+                    )
+                ),
+                self._rng(10 + number),
+            )
+            self._pools[key] = Pool(z, labeller.exit_times(z))
+        return self._pools[key]
+
+    def _rim(self) -> Array:
+        """States on X's edges and corners, where uniform ones seldom fall."""
+        X, rng = self.X.unit, self._rng(5)
+        return X.nearest(X.sample(2000, rng) * rng.uniform(1, 4, (2000, 1)))
+
+    def _modelled(self, loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
+        """Loops for a formula: through models alone, and all with the same stride."""
+        exact = loops[0]
+        if isinstance(exact.dynamics, Simulated):
+            models = self.labels.models[: 1 if exact.disturbance else None]
+            loops = tuple(replace(loop, dynamics=model) for model in models for loop in loops)
+        first, *others = (replace(loop, stride=exact.coarse.stride) for loop in loops[:_CANDIDATES])
+        return first, *([] if exact.disturbance else self._brackets(first, exact)), *others
+
+    def _brackets(self, loop: Loop, exact: Loop) -> list[Loop]:
+        """Loops that expand and contract by more than this one errs.
+
+        No tightening helps along a separatrix, where v jumps. These move the separatrix either way.
+        """
+        z = y = loop.X.sample(300, self._rng(7))
+        for _ in range(loop.stride // exact.stride):
+            y = exact.advance(y)[0]
+        misses = np.linalg.norm(loop.X.difference(loop.advance(z)[0], y), axis=1)
+        error = np.mean(misses * (loop.X.margin(y) <= 0)) / loop.stride
+        if not 1e-10 < error < 1e-3 * exact.pace:  # a larger error has the ensemble to show it
+            return []
+        dynamics = loop.dynamics
+        assert isinstance(dynamics, Modelled)
+        models = (Offset(dynamics.model, np.zeros(1), factor * error) for factor in _BRACKETS)
+        return [replace(loop, dynamics=replace(dynamics, model=model)) for model in models]
+
+    def _form(self, found: Fitted, bound: float, **more: float) -> LookaheadForm:
+        name, error = ("inner", "excess") if found.inner else ("outer", "missed")
+        promise = f"{error} at most {100 * bound:.2g}% with {CONFIDENCE:.0%} confidence"
+        rollout, facts = found.rollout, {"method": name, "calibrated": promise, **more}
+        log.info(
+            "%s: %d strides of %d steps through %d models, at level %.2g; %s.",
+            *(
+                name,
+                rollout.steps,
+                rollout.loops[0].stride,
+                len(rollout.loops),
+                found.level,
+                promise,
+            ),
+        )
+        return LookaheadForm(self.X, rollout, found.level, facts, (), self.volume_samples)
+
+    def _constant(self, name: str, whole: bool, reason: str = "") -> ClosedForm:
+        note = f"{name} is {'all of X' if whole else 'empty'}. {reason}".strip()
+        facts, nothing = {"method": name, "notes": (note,)}, Splines(np.empty((0, self.X.dim)))
+        return ClosedForm(self.X, nothing, np.zeros(nothing.size), 1.0 if whole else -1.0, facts)
+
+    def _rng(self, purpose: int) -> np.random.Generator:
+        """A stream for each job, so that the order of asking changes no answer."""
+        return np.random.default_rng([self.labels.seed, purpose])

@@ -1,0 +1,88 @@
+"""The best guess: a backup policy where there are inputs, and then a look-ahead."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from invariant.arrays import Array
+from invariant.data import Transitions
+from invariant.domains import Box
+from invariant.dynamics import Dynamics, Modelled, Simulated
+from invariant.identify import Identified, identify
+from invariant.policy import close_loop
+from invariant.policy.laws import Tied
+from invariant.rollout import Lookahead, Loop, exit_times, follow, look_ahead
+
+_UNIFORM, _ALONG_ORBITS = 12_000, 18_000  # calls of a map that its stand-in is learned from
+_MOST_RELAXATION = 0.01
+
+
+def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
+    nominal = identified.nominal
+    model = stand_in(identified, rng).nominal if nominal.problem.action_dim else nominal
+    loops = [replace(loop, dynamics=nominal) for loop in closed_loops(identified, model, rng)]
+    strict = look_ahead(loops, rng)
+    if not identified.members or strict.share > 0.98:
+        return strict
+    # Orbits may come to rest on X's edge, and the model's error may put that place just outside.
+    z, a = nominal.problem.sample(500, rng)
+    error = max(
+        np.abs(member.move(z, a) - nominal.move(z, a)).mean() for member in identified.members
+    )
+    relaxation = min(30 * float(error), _MOST_RELAXATION)
+    steps, terminal = min(strict.horizon, 2000), strict.terminal
+    saved = (
+        np.isinf(exit_times(loops[0].coarse, z, steps, terminal, relaxation)).mean()
+        - np.isinf(exit_times(loops[0].coarse, z, steps, terminal)).mean()
+    )
+    # An ordinary edge gains only a layer about as thick as the relaxation.
+    return (
+        look_ahead(loops, rng, relaxation)
+        if saved > 0.02 + 10 * relaxation * z.shape[1]
+        else strict
+    )
+
+
+def closed_loops(
+    identified: Identified, model: Dynamics, rng: np.random.Generator, inputs: Box | None = None
+) -> tuple[Loop, ...]:
+    """Loops through the model, with the inputs that the data tie to the state left tied."""
+    U, nominal = model.problem.U, identified.nominal
+    if not (U and identified.feedback and isinstance(nominal, Modelled)):
+        return close_loop(model, rng, inputs)
+    tied = tuple(axis for axis in range(U.dim) if axis not in nominal.free)
+    loops = close_loop(model, rng, inputs, quick=len(tied) == U.dim)
+    assert loops[0].policy is not None
+    policy = Tied(loops[0].policy, identified.feedback, tied, U.unit)
+    return tuple(replace(loop, policy=policy) for loop in loops)
+
+
+def stand_in(
+    identified: Identified, rng: np.random.Generator, guess: Lookahead | None = None
+) -> Identified:
+    """A model of the user's map, for gradients and for formulas that must work without the map.
+
+    It is learned all over the domains, and along the orbits of the best guess once there is one.
+    """
+    if not isinstance(dynamics := identified.nominal, Simulated):
+        return identified
+    problem = dynamics.problem
+    z, a = problem.sample(_UNIFORM + _ALONG_ORBITS, rng)
+    if guess is not None and len(visited := _visited(guess, rng)):
+        z[: len(visited)] = visited
+        a[: len(visited) // 2, : problem.input_dim] = guess.loops[0].action(
+            visited[: len(visited) // 2]
+        )[:, : problem.input_dim]
+    x, *others = problem.arguments(z[order := rng.permutation(len(z))], a[order])
+    data = Transitions(x, dynamics.call(x, *others), np.hstack(others) if others else None)
+    return identify(data, problem, rng, designed=True, checked=True)
+
+
+def _visited(guess: Lookahead, rng: np.random.Generator) -> Array:
+    """States on orbits that have neither left X nor arrived, where a model's errors decide most."""
+    loop = guess.loops[0].coarse
+    z = loop.X.sample(int(2000 / max(guess.share, 0.02)), rng)
+    orbits = follow(loop, z, min(guess.late_exit // loop.stride + 1, 500), guess.terminal)
+    return rng.permutation(np.vstack([states for _, _, states in orbits]))[:_ALONG_ORBITS]

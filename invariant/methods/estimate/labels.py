@@ -1,0 +1,150 @@
+"""Which states stay in X: by the best guess, surely, and possibly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from invariant.arrays import Array
+from invariant.dynamics import Modelled
+from invariant.identify import Identified
+from invariant.methods.estimate.formulas import MOST_STEPS
+from invariant.methods.estimate.guess import closed_loops, stand_in
+from invariant.policy import Planner, TrajectorySearch
+from invariant.policy.choices import choices
+from invariant.policy.laws import Steady
+from invariant.rollout import Lookahead, Loop, look_ahead
+
+_MEMBERS_WITH_DISTURBANCES = 4  # as each runs under every disturbance
+
+
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    """A look-ahead, and further tests of the states that it leaves open.
+
+    Attributes:
+        tests: Each says which states stay, and has a cost in nanoseconds for each.
+        strict: Whether a state must pass all, or else any.
+    """
+
+    first: Lookahead
+    tests: tuple[tuple[Callable[[Array], Array], float], ...]
+    strict: bool
+
+    @property
+    def cost(self) -> float:
+        share = self.first.share if self.strict else 1 - self.first.share
+        return self.first.cost + share * sum(cost for _, cost in self.tests)
+
+    def exit_times(self, z: Array) -> Array:
+        times = self.first.exit_times(z)
+        for stays, _ in self.tests:
+            rows = np.flatnonzero((times == np.inf) == self.strict)
+            times[rows[stays(z[rows]) != self.strict]] = (
+                self.first.late_exit if self.strict else np.inf
+            )
+        return times
+
+    def holds(self, z: Array) -> Array:
+        return self.exit_times(z) == np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    identified: Identified
+    guess: Lookahead
+    seed: int
+
+    @cached_property
+    def models(self) -> tuple[Modelled, ...]:
+        """The nominal model and its ensemble. For a map they stand in for it."""
+        found = stand_in(self.identified, self._rng(0), self.guess)
+        assert isinstance(found.nominal, Modelled)
+        return found.nominal, *found.members
+
+    @cached_property
+    def pessimistic(self) -> Labeller:
+        """The states that stay in X, and near the data, under every member and disturbance."""
+        identified, loops, problem = (
+            self.identified,
+            self.guess.loops,
+            self.identified.nominal.problem,
+        )
+        if not self.guess.share:
+            return Labeller(self.guess, (), True)
+        if isinstance(nominal := identified.nominal, Modelled) and identified.has_gaps:
+            limits = (*nominal.limits, identified.gaps) if identified.gaps else nominal.limits
+            loops = closed_loops(
+                identified, replace(nominal, limits=limits), self._rng(1), identified.inputs
+            )
+        tests = []
+        if problem.W:
+            search = TrajectorySearch(
+                Planner(self.models[0]), self.through(self.models[0], loops), False
+            )
+            tests.append((search, search.cost))
+        members = identified.members[: _MEMBERS_WITH_DISTURBANCES if problem.W else None]
+        if not (members or identified.has_gaps or tests or self.guess.relaxation):
+            return Labeller(self.guess, (), True)
+        loops += tuple(loop.coarse for member in members for loop in self.through(member, loops))
+        return Labeller(
+            look_ahead(loops, self._rng(2), tests=[test for test, _ in tests]), tuple(tests), True
+        )
+
+    @cached_property
+    def optimistic(self) -> Labeller:
+        """The states that stay in X or reach a gap in the data, under some member and inputs."""
+        identified, guess, problem = self.identified, self.guess, self.identified.nominal.problem
+        if not (identified.members or identified.gaps or problem.U):
+            return Labeller(guess, (), False)
+        # An orbit that outlasts the longest formula cannot be ruled out by one.
+        horizon = min(guess.horizon, MOST_STEPS * guess.loops[0].coarse.stride)
+        terminal = guess.terminal and replace(guess.terminal, beyond=identified.gaps)
+        first = replace(
+            guess,
+            horizons=(horizon,) * len(guess.loops),
+            terminal=terminal,
+            share=max(guess.share, 1e-9),
+        )
+        others = [
+            replace(first, loops=tuple(loop.coarse for loop in self.through(member, guess.loops)))
+            for member in identified.members
+        ]
+        tests = [(each.holds, others[0].cost) for each in others]
+        if problem.U:
+            loops = self.through(self.models[0], guess.loops)
+            if not problem.W:  # other starts, as the best way may lead round the other side
+                extremes = choices(problem.U, [2] * problem.U.dim)[:8]
+                loops += tuple(replace(loops[0], policy=Steady(u)) for u in extremes)
+            search = TrajectorySearch(Planner(self.models[0]), loops, True)
+            tests.append((search, search.cost))
+        return Labeller(first, tuple(tests), False)
+
+    @staticmethod
+    def through(model: Modelled, loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
+        return tuple(replace(loop, dynamics=model) for loop in loops)
+
+    def why_none_is_sure(self) -> str:
+        steered = self.identified.nominal.problem.U is not None
+        if not self.guess.share:
+            return (
+                "The search found no inputs that keep any state in X."
+                if steered
+                else "Every state tried leaves X."
+            )
+        if not self.guess.settled:
+            return f"Orbits were still leaving X, or drifting, after {self.guess.horizon:,} steps."
+        if (sure := self.pessimistic.first).share and sure.settled:
+            return ""
+        if self.identified.has_gaps and sure.loops[0].dynamics not in self.identified.members:
+            inputs = ", or need other inputs" if steered else ""
+            return (
+                f"The orbits that stay in X all pass where there are no data{inputs}. Record more."
+            )
+        return "Under some models that fit about as well, no state surely stays. Record more data."
+
+    def _rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1, purpose])

@@ -1,0 +1,146 @@
+"""Orbits of a few dozen hold intervals, and how their closest call depends on each action."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from invariant.arrays import Array, by_columns, clip, in_blocks
+from invariant.dynamics import Dynamics
+from invariant.rollout import Loop
+
+_HOLD_LENGTH = 0.12  # half-widths that a state moves while an action is held
+_TRAVEL = 8.0  # half-widths that it moves in all
+_FEWEST, _MOST = 24, 64  # hold intervals
+_REACH = 1.6  # half-widths: an orbit is kept this near, so that it still shows the way back
+_LOST = 0.4  # half-widths outside X
+_LATE = 0.25  # the weight of an exit in the last interval
+_SHARPNESS = 40  # of the soft maximum over the margins
+_NUDGE = 1e-6
+
+
+def slopes(function: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:
+    """Values (K, m) and Jacobians (K, m, n), by differences that step towards the origin."""
+    count, dim = points.shape
+    nudges = np.where(points > 0, -_NUDGE, _NUDGE).T
+    tried = np.empty((dim, 1 + dim, count))
+    tried[:] = points.T[:, None]
+    tried[np.arange(dim), 1 + np.arange(dim)] += nudges
+    values = in_blocks(function, tried.reshape(dim, -1).T, 4096).T.reshape(-1, 1 + dim, count)
+    return values[:, 0].T, ((values[:, 1:] - values[:, :1]) / nudges).transpose(2, 0, 1)
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """States (intervals + 1, K, n), actions (intervals, K, m) and margins (intervals, K)."""
+
+    states: Array
+    actions: Array
+    margins: Array
+
+    @cached_property
+    def urgency(self) -> Array:
+        """The margins, but a late exit counts for less, and what follows a lost orbit not at all.
+
+        An unstable orbit ends far away however narrowly it was lost, and there no action matters.
+        """
+        lost = np.maximum.accumulate(np.r_[0 * self.margins[:1], self.margins[:-1]]) > _LOST
+        discount = np.geomspace(1, _LATE, len(lost))[:, None]
+        return np.where(lost, -np.inf, np.minimum(self.margins, discount * self.margins))
+
+    @cached_property
+    def weights(self) -> Array:
+        """The slopes of a soft maximum of the urgency."""
+        odds = np.exp(_SHARPNESS * (self.urgency - self.urgency.max(axis=0)))
+        return odds / odds.sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """Dynamics whose actions are held for some steps at a time, for a fixed number of intervals."""
+
+    dynamics: Dynamics
+
+    @cached_property
+    def pace(self) -> float:
+        moves = self.dynamics.move(*self.dynamics.problem.sample(200, 0))
+        return max(float(np.median(np.linalg.norm(moves, axis=1))), 1e-9)
+
+    @cached_property
+    def hold(self) -> int:
+        """As many steps as a leap follows well, which are few for stiff dynamics."""
+        z, a = self.dynamics.problem.sample(100, 0)
+        hold, X = int(np.clip(_HOLD_LENGTH / self.pace, 1, 2048)), self.dynamics.problem.X.unit
+        while hold > 4:
+            halves = self.dynamics.step(self.dynamics.step(z, a, hold // 2), a, hold - hold // 2)
+            if np.abs(X.difference(self.dynamics.step(z, a, hold), halves)).mean() < 1e-3:
+                break
+            hold = 2 * hold // 3
+        return hold
+
+    @cached_property
+    def intervals(self) -> int:
+        return int(np.clip(_TRAVEL / self.pace / self.hold, _FEWEST, _MOST))
+
+    @cached_property
+    def cost(self) -> float:
+        """About the nanoseconds for one orbit and its slopes, apart from the feedback."""
+        problem = self.dynamics.problem
+        each = min(self.hold, 4) * (self.dynamics.cost + 6 * problem.X.dim)
+        return self.intervals * (2 + problem.X.dim + problem.action_dim) * each
+
+    def advance(self, z: Array, a: Array) -> tuple[Array, Array]:
+        reached = self.dynamics.step(z, a, self.hold)
+        return clip(reached, -_REACH, _REACH), self.dynamics.margin(z, a, reached)
+
+    def run(self, z: Array, act: Callable[[int, Array], Array]) -> Trajectories:
+        """`act` gives the actions in an interval, from its number and the states."""
+        states, actions, margins = [by_columns(z)], [], []
+        for k in range(self.intervals):
+            actions.append(act(k, states[-1]))
+            reached, margin = self.advance(states[-1], actions[-1])
+            states.append(reached)
+            margins.append(margin)
+        return Trajectories(np.array(states), np.array(actions), np.array(margins))
+
+    def urgencies(self, loops: Sequence[Loop], z: Array) -> Array:
+        """The peak urgency of each state under each loop's laws, shape (loops, K)."""
+
+        def peak(loop: Loop) -> Array:
+            return in_blocks(
+                lambda rows: self.run(rows, lambda _, y: loop.action(y)).urgency.max(axis=0),
+                z,
+                4096,
+            )
+
+        return np.array([peak(loop) for loop in loops])
+
+    def pulls(self, run: Trajectories, gains: Array, weights: Array, last: Array) -> Array:
+        """The slopes of Σ weights·margins + last·(final state) for each action: the adjoint method.
+
+        `gains` (intervals, K, m, n) are the slopes of the feedback that chose the actions.
+        """
+        X, (intervals, count, _) = self.dynamics.problem.X.unit, run.actions.shape
+        n = X.dim
+
+        def step(points: Array) -> Array:
+            reached, margin = self.advance(points[:, :n], points[:, n:])
+            return np.concatenate([reached.T, margin[None]]).T
+
+        points = np.concatenate([run.states[:-1], run.actions], axis=2).reshape(
+            intervals * count, -1
+        )
+        # A step across a switch or an angle's seam would give a slope that says nothing.
+        jacobians = slopes(step, points)[1].reshape(intervals, count, n + 1, -1)
+        jacobians[np.abs(jacobians) > 1e3] = 0
+        adjoint, pulls = last, np.empty(run.actions.shape)
+        for k in reversed(range(intervals)):
+            both = np.einsum("ki,kij->kj", np.c_[adjoint, weights[k]], jacobians[k])
+            pulls[k] = both[:, n:]
+            adjoint = both[:, :n] + np.einsum("ki,kij->kj", pulls[k], gains[k])
+            # An unstable orbit's adjoint grows without end, and would drown all the others.
+            adjoint /= np.maximum(np.linalg.norm(adjoint, axis=1, keepdims=True) / 30, 1)
+        return pulls

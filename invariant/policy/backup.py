@@ -1,0 +1,169 @@
+"""Choosing the backup policy: the simplest one that a trajectory optimiser cannot beat."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from invariant.arrays import Array
+from invariant.bases import embed
+from invariant.domains import Box, Domain, Finite, Obstructed
+from invariant.dynamics import Dynamics, Model
+from invariant.policy.adjoint import Planner
+from invariant.policy.adversaries import steady_pushes, trained_adversary
+from invariant.policy.laws import OVERDRIVE, Network, Steady
+from invariant.policy.regulator import Regulator, find_regulator
+from invariant.policy.search import train, with_layers
+from invariant.policy.trajectories import TrajectorySearch
+from invariant.policy.value_iteration import iterate_values
+from invariant.rollout import Loop
+
+log = logging.getLogger(__name__)
+
+_LINEAR_ITERATIONS = 60
+_ITERATIONS_A_STATE, _MOST_ITERATIONS = 100, 1200
+_JUDGING_WORK = 1e8  # nanoseconds for the states on which policies are compared
+_FIRMER = (1.5, 3.0)  # times the trained gains
+_BEATEN = 1e-3  # of the set
+_MANY_LATE = 0.02
+_GAIN_A_COST = 1e-4  # of the set, which a policy must gain for each factor e in its cost
+
+
+def close_loop(
+    model: Dynamics, rng: np.random.Generator, inputs: Box | None = None, quick: bool = False
+) -> tuple[Loop, ...]:
+    """The model under a backup policy: one loop for each disturbance that it has to withstand.
+
+    Args:
+        model: Dynamics that are cheap to call, and smooth enough for finite differences.
+        rng: Draws the states to train on.
+        inputs: The part of U to use, in its unit coordinates.
+        quick: Train no network.
+    """
+    problem, planner = model.problem, Planner(model)
+    if not problem.action_dim:
+        return (Loop(model),)
+    pushes = steady_pushes(planner, rng) if problem.W else np.empty((1, 0))
+    loops = [Loop(model, None, Steady(w) if problem.W else None) for w in pushes]
+    if problem.U:
+        loops = _steered(
+            planner,
+            loops,
+            pushes,
+            inputs or Box(problem.U.unit.lower, problem.U.unit.upper),
+            quick,
+            rng,
+        )
+    if problem.W and not quick:
+        loops += [
+            replace(loops[0], disturbance=trained_adversary(planner, loops[0], rng))
+            for _ in range(2)
+        ]
+        z = problem.X.unit.sample(2000, rng)
+        loops.sort(key=lambda loop: np.mean(_peaks(planner, [loop], z) <= 0))  # the worst first
+    return tuple(loops)
+
+
+def _steered(
+    planner: Planner,
+    loops: list[Loop],
+    pushes: Array,
+    inputs: Box,
+    quick: bool,
+    rng: np.random.Generator,
+) -> list[Loop]:
+    X, U = planner.dynamics.problem.X, planner.dynamics.problem.U
+    assert U is not None
+    middle, reach = inputs.origin, (inputs.upper - inputs.lower) / 2
+    regulator = find_regulator(planner.dynamics, planner.hold, rng)
+    orbit_cost = planner.intervals * (planner.dynamics.cost + 30 * X.dim) * len(loops)
+    z = X.unit.sample(int(np.clip(_JUDGING_WORK / orbit_cost, 3000, 20_000)), rng)
+
+    def under(policy: Model) -> list[Loop]:
+        return [replace(loop, policy=policy) for loop in loops]
+
+    def worth(policy: Model) -> float:
+        """The share of X that stays. Where none does, the mean peak still ranks policies."""
+        peaks = _peaks(planner, under(policy), z, 2)
+        log.info(
+            "Backup policy: %s of cost %d keeps %.4g%% of X.",
+            type(policy).__name__,
+            policy.cost,
+            100 * np.mean(peaks <= 0),
+        )
+        return float(np.mean(peaks <= 0) - 1e-4 * peaks.mean())
+
+    # Saturating each axis first would draw all inputs of a ball or a polytope to a few corners.
+    span = reach if isinstance(U, Box | Finite) or (reach < 1).any() else 2.5 * reach
+    linear = Network(U.unit, middle, span, _linear_law(regulator, X.unit, middle, span))
+    linear = train(planner, under(linear), True, regulator, _LINEAR_ITERATIONS, rng)
+    tried: dict[Model, float] = {linear: worth(linear)}
+    for (
+        factor
+    ) in _FIRMER:  # the best inputs at the edge are extreme ones, which tanh is slow to reach
+        firmer = replace(linear, direct=factor * linear.direct)
+        tried[firmer] = worth(firmer)
+
+    def best() -> Model:
+        return max(
+            tried,
+            key=lambda policy: (
+                tried[policy] - _GAIN_A_COST * abs(tried[policy]) * np.log(policy.cost)
+            ),
+        )
+
+    local = regulator and not isinstance(X, Obstructed) and not isinstance(U, Finite)
+    beaten = not local or _can_be_beaten(planner, under(best()), z)
+    if beaten and X.dim <= (2 if local else 4):
+        greedy = iterate_values(planner, middle, reach, pushes, rng)
+        tried[greedy] = worth(greedy)
+        beaten = _can_be_beaten(planner, under(best()), z)
+    if beaten and not quick:
+        network = with_layers(linear, 32 if X.dim <= 6 else 64, rng)
+        network = train(
+            planner,
+            under(network),
+            True,
+            regulator,
+            min(_ITERATIONS_A_STATE * X.dim, _MOST_ITERATIONS),
+            rng,
+        )
+        tried[network] = worth(network)
+    return under(best())
+
+
+def _linear_law(regulator: Regulator | None, X: Domain, middle: Array, reach: Array) -> Array:
+    """The weights with which a `Network` is the regulator near its rest point."""
+    if regulator is None:
+        return np.zeros((X.dim + len(X.periodic) + 1, len(middle)))
+    z = regulator.state + 0.1 * np.vstack([np.eye(X.dim), -np.eye(X.dim), np.zeros(X.dim)])
+    reach = np.where(reach > 0, OVERDRIVE * reach, np.inf)
+    at_rest = ((regulator.input - middle) / reach).clip(-0.95, 0.95)
+    sums = np.arctanh(at_rest) - (z - regulator.state) @ regulator.gain.T / reach / (1 - at_rest**2)
+    return np.linalg.lstsq(np.c_[embed(z, X.periodic), np.ones(len(z))], sums, 1e-2)[0]
+
+
+def _peaks(planner: Planner, loops: list[Loop], z: Array, runs: int = 1) -> Array:
+    """The worst margin of each orbit, over so many of the planner's runs on end."""
+    peaks = np.full(len(z), -np.inf)
+    for loop in loops:
+        y = z
+        for _ in range(runs * planner.intervals):
+            y, margin = planner.advance(y, loop.action(y))
+            peaks = np.maximum(peaks, margin)
+    return peaks
+
+
+def _can_be_beaten(planner: Planner, loops: list[Loop], z: Array) -> bool:
+    """Whether other inputs save more than a few of the states that the policy loses."""
+    peaks = planner.urgencies(loops, z).max(axis=0)
+    lost = np.argsort(peaks)[np.count_nonzero(peaks <= 0) :]
+    tried = np.unique(np.r_[lost[:60], lost[: len(lost) // 2 : 1 + len(lost) // 120]])
+    saved = (
+        np.sum(TrajectorySearch(planner, loops, True).search(z[tried])[0] <= 0) if len(tried) else 0
+    )
+    # A policy that only puts off the exit is beaten too, if only by one that is trained for longer.
+    late = np.mean(np.r_[False, _peaks(planner, loops, z[peaks <= 0], 2) > 0])
+    return bool(saved > _BEATEN * (len(z) - len(lost)) or late > _MANY_LATE)

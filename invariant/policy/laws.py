@@ -1,0 +1,116 @@
+"""State feedbacks, for inputs and for disturbances. Their values are in unit coordinates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invariant.arrays import Array, chosen, clip, times
+from invariant.domains import Ball, Box, Domain, Finite, Polytope
+from invariant.dynamics import Model
+
+OVERDRIVE = 1.04  # times tanh, so that a law reaches the very limits of its domain
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Model):
+    """middle + reach · tanh(an affine function + a network of tanh layers), kept in a domain.
+
+    Attributes:
+        direct: The affine function, shape (axes + 1, values), with the biases last.
+        layers: Likewise for each layer of the network, if there is one. The last has no tanh.
+    """
+
+    domain: Domain
+    middle: Array
+    reach: Array
+    direct: Array
+    layers: tuple[Array, ...] = ()
+
+    def __call__(self, points: Array) -> Array:
+        squashed = clip(OVERDRIVE * self.activations(points)[-1], -1.0, 1.0)
+        return saturate(self.domain, self.middle + self.reach * squashed)
+
+    def activations(self, points: Array) -> list[Array]:
+        """The points, each hidden layer, and the last tanh."""
+        seen, total = [points], _affine(points, self.direct)
+        for layer in self.layers[:-1]:
+            seen.append(np.tanh(_affine(seen[-1], layer)))
+        return [
+            *seen,
+            np.tanh(total + _affine(seen[-1], self.layers[-1]) if self.layers else total),
+        ]
+
+    @property
+    def cost(self) -> float:
+        return sum(3 * each.shape[1] + 0.04 * each.size for each in (self.direct, *self.layers))
+
+
+@dataclass(frozen=True, eq=False)
+class Greedy(Model):
+    """The row of `options` with the highest score."""
+
+    scores: Model
+    options: Array
+
+    def __call__(self, points: Array) -> Array:
+        best = self.scores(clip(points, -1.0, 1.0)).T.real.argmax(axis=0)
+        return chosen(self.options[:, :, None], best).T
+
+    @property
+    def cost(self) -> float:
+        return self.scores.cost + len(self.options)
+
+
+@dataclass(frozen=True, eq=False)
+class Steady(Model):
+    value: Array
+
+    def __call__(self, points: Array) -> Array:
+        return 0 * points[:, :1] + self.value
+
+    @property
+    def cost(self) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tied(Model):
+    """A policy whose inputs on some axes follow the feedback that the data were taken under."""
+
+    policy: Model
+    feedback: Model
+    axes: tuple[int, ...]
+    domain: Domain
+
+    def __call__(self, points: Array) -> Array:
+        return self.imposed(points, self.policy(points))
+
+    def imposed(self, points: Array, u: Array) -> Array:
+        u = u.copy(order="K")
+        u[:, list(self.axes)] = self.feedback(points)
+        return saturate(self.domain, u)
+
+    @property
+    def cost(self) -> float:
+        return self.policy.cost + self.feedback.cost
+
+
+def saturate(domain: Domain, u: Array) -> Array:
+    """Rows brought into a domain in unit coordinates, by a formula that can be exported."""
+    if isinstance(domain, Box):
+        return clip(u, domain.lower, domain.upper)
+    if isinstance(domain, Ball):
+        return u / np.sqrt(np.maximum(np.square(u).sum(axis=1), 1))[:, None]
+    if isinstance(domain, Polytope):  # along the ray from a point inside
+        inside = domain.deepest_point
+        overshoot = times(u - inside, (domain.A.T / (domain.b - domain.A @ inside))).max(axis=1)
+        return inside + (u - inside) / np.maximum(overshoot, 1)[:, None]
+    points = domain.points if isinstance(domain, Finite) else domain.sample(256, sobol=True)
+    nearness = 2 * points @ u.T.real - np.square(points).sum(axis=1)[:, None]
+    return chosen(points[:, :, None], nearness.argmax(axis=0)).T
+
+
+def _affine(rows: Array, weights: Array) -> Array:
+    return times(rows, weights[:-1]) + weights[-1]

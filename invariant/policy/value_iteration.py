@@ -1,0 +1,82 @@
+"""A policy from value iteration on thin-plate splines.
+
+It looks at the whole of X, so it finds the way round an obstacle, or a sequence of modes, where a
+gradient cannot. It serves up to about four states.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from invariant.arrays import Array
+from invariant.bases import Splines, embed, farthest_points
+from invariant.identify.linear import Linear
+from invariant.policy.adjoint import Planner
+from invariant.policy.choices import MOST_CHOICES, choices, pairings
+from invariant.policy.laws import Greedy, saturate
+
+_DISCOUNT = 0.99  # for each hold: it keeps the errors of the fit from piling up
+_CEILING = (
+    0.5  # on the value: higher ones, all of lost states, would spoil the fit where it matters
+)
+_HOLD = 2  # of the planner's intervals, so that a few dozen iterations reach across X
+_FINENESS = 0.25  # the most that neighbouring choices may differ in where they lead
+_MOST_ENTRIES = 60_000_000  # of the table of basis functions at all successors
+_ROWS_A_CENTRE = 12
+
+
+def iterate_values(
+    planner: Planner, middle: Array, reach: Array, pushes: Array, rng: np.random.Generator
+) -> Greedy:
+    """V(z) is the worst margin of an orbit under the best inputs and the worst of the `pushes`."""
+    problem = planner.dynamics.problem
+    X, U = problem.X.unit, problem.U
+    assert U is not None
+    inputs = np.unique(saturate(U.unit, middle + reach * choices(U, _levels(planner, rng))), axis=0)
+    actions = pairings(inputs, pushes)
+    size = int(min(30 * X.dim**2 + 10, 500, np.sqrt(_MOST_ENTRIES / _ROWS_A_CENTRE / len(actions))))
+    splines = Splines(farthest_points(embed(X.sample(4 * size, rng), X.periodic), size))
+    z = X.sample(_ROWS_A_CENTRE * size, rng, sobol=True)
+    ends, a = np.tile(z, (len(actions), 1)), actions.repeat(len(z), axis=0)
+    worst = np.full(len(ends), -1.0)
+    for _ in range(_HOLD if planner.pace < _FINENESS else 1):
+        ends, margin = planner.advance(ends, a)
+        worst = np.maximum(worst, margin.clip(max=1))
+    ahead, here = (
+        splines(embed(ends.clip(-1, 1), X.periodic).astype(np.float32)),
+        splines(embed(z, X.periodic)),
+    )
+    fit = np.linalg.solve(here.T @ here + 1e-5 * len(z) * np.eye(splines.size), here.T)
+    value = margin = X.margin(z)
+    for _ in range(200):
+        later = ahead @ (fit @ value).astype(np.float32) + worst.clip(0)
+        outcome = np.maximum(worst, worst + _DISCOUNT * (later - worst)).reshape(
+            len(inputs), len(pushes), -1
+        )
+        before, value = (
+            value,
+            np.maximum(outcome.max(axis=1).min(axis=0), margin).clip(max=_CEILING),
+        )
+        if np.abs(value - before).max() < 1e-3:
+            break
+    # The value at the end still tells inputs apart where the worst margin on the way does not.
+    scores = -(outcome + later.reshape(outcome.shape)).max(axis=1).T
+    return Greedy(Linear(splines, fit @ scores), inputs)
+
+
+def _levels(planner: Planner, rng: np.random.Generator) -> list[int]:
+    """How many values to try of each input: more of one that moves the state further."""
+    problem = planner.dynamics.problem
+    (z, drawn), levels = problem.sample(64, rng), []
+    for axis in range(problem.input_dim):
+        a, moves = drawn.copy(), []
+        for a[:, axis] in (-1, 0.3, 1):
+            moves.append(planner.dynamics.move(z, a))
+        span = (
+            2
+            * _HOLD
+            * planner.hold
+            * np.quantile(np.linalg.norm(np.diff(moves, axis=0), axis=2), 0.75)
+        )
+        levels.append(1 + 2 * int(np.ceil(span / _FINENESS / 2)))
+    return [min(count, max(int(MOST_CHOICES ** (1 / len(levels))), 3)) for count in levels]

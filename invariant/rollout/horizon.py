@@ -1,0 +1,115 @@
+"""The horizon search: how long uniform states go on leaving X."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from invariant.arrays import Array
+from invariant.bases import embed
+from invariant.progress import progress
+from invariant.rollout.loop import Loop
+from invariant.rollout.orbits import exit_times, follow
+
+_MOST_STATES = 400_000
+_WORK = 2e8  # nanoseconds for a round: a long round follows fewer states
+_FEW = 200  # orbits that are followed however long a round is
+_SNAPSHOTS = 12  # in each round
+_STILL = 1e-9  # half-widths a step: slower drift is rounding
+
+
+@dataclass(frozen=True)
+class Orbits:
+    """What a horizon search saw.
+
+    Attributes:
+        horizon: Steps, in the later half of which no orbit left X.
+        share: The share of the states that stayed.
+        settled: False if orbits were still leaving or drifting when the search gave up.
+        late_exit: The step by which 99% of the states that left had done so.
+        safe: Snapshots of the orbits that stayed, shape (times, orbits, n).
+        unsafe: States on the orbits that left.
+    """
+
+    horizon: int
+    share: float
+    settled: bool
+    late_exit: int
+    safe: Array
+    unsafe: Array
+
+
+def search_horizon(
+    loop: Loop, rng: np.random.Generator, survivors: int, strides: int, relaxation: float = 0.0
+) -> Orbits:
+    """Double the horizon until a round loses no state, and a few orbits far ahead lose none.
+
+    It starts so many states that about `survivors` stay, and gives up after about `strides`.
+    """
+    # Rounds are measured in the strides in which a state moves a quarter of a half-width.
+    unit = int(np.clip(0.25 / loop.pace / loop.stride, 1, 32))
+    most = strides * min(unit, 4)
+    trial = exit_times(loop, loop.X.sample(1000, rng), 4 * unit * loop.stride, None, relaxation)
+    z = loop.X.sample(min(survivors * 1000 // (1 + np.isinf(trial).sum()), _MOST_STATES), rng)
+    exits, alive = np.full(len(z), np.inf), np.arange(len(z))
+    snapshots = [(alive, z)]
+    done, due, share, settled = 0, 8.0 * unit, 1.0, True
+    with progress("Finding the horizon", unit="steps") as bar:
+        while len(alive):
+            span = max(done, 4 * unit)
+            alive = alive[: max(int(_WORK / span / loop.cost), _FEW) if done else None]
+            # Uneven times cannot fall into step with a cycle.
+            marked = {*rng.integers(span, size=_SNAPSHOTS).tolist(), span - 1}
+            orbits = follow(loop, z[: len(alive)], span, None, relaxation)
+            for k, (gone, rows, z) in enumerate(orbits):
+                exits[alive[gone]] = (done + k + 1) * loop.stride
+                if k in marked:
+                    snapshots.append((alive[rows], z))
+                bar.update(loop.stride)
+            kept = len(rows) / len(alive)
+            alive, share, done = alive[rows], share * kept, done + span
+            if done >= most:
+                settled = not len(alive) or (
+                    kept > 0.99 and _trouble_ahead(loop, z[:_FEW], 96 * unit, most) != np.inf
+                )
+                break
+            if kept == 1 and done >= due:
+                trouble = _trouble_ahead(loop, z[:_FEW], max(3 * done, 96 * unit), most, relaxation)
+                due, settled = done + trouble, trouble != np.inf
+                if trouble in (0, np.inf):
+                    break
+    left = np.isfinite(exits)
+    safe = np.stack([z[np.searchsorted(rows, alive[:500])] for rows, z in snapshots])
+    unsafe = np.vstack([z[left[rows]] for rows, z in snapshots])
+    late_exit = int(np.quantile(np.r_[1, exits[left]], 0.99))
+    return Orbits(done * loop.stride, share, settled, late_exit, safe, unsafe)
+
+
+def _trouble_ahead(loop: Loop, z: Array, least: int, most: int, relaxation: float = 0.0) -> float:
+    """Strides until one of these orbits leaves X: 0 if they settle, and inf if they drift on.
+
+    They drift if the range that they sweep keeps growing at a steady speed.
+    """
+
+    def gauges(z: Array) -> Array:
+        if loop.policy:  # a steered orbit may wander where it is far from the edge
+            return loop.X.margin(z).clip(-0.25)[:, None]
+        return np.c_[points := embed(z, loop.X.periodic), -points]
+
+    done, span = 0, least // 7
+    extents: list[Array] = []
+    while done < max(most, least):
+        extent = np.full(gauges(z).shape, -np.inf)
+        for gone, _, moved in follow(loop, z, span, None, relaxation):
+            done += 1
+            if len(gone):
+                return done
+            np.maximum(extent, gauges(moved), out=extent)
+        z, span, extents = moved, 2 * span, [*extents[-2:], extent]
+        if len(extents) == 3:
+            earlier, later = np.diff(extents, axis=0)
+            steady = (later > 1.6 * earlier) & (later < 3 * earlier)  # as the span doubled
+            if (steady & (later > _STILL * span * loop.stride)).mean(axis=0).max(initial=0) < 0.15:
+                return 0
+    return np.inf

@@ -1,0 +1,179 @@
+"""Labelling states by simulation, with a horizon and a terminal set that are found for it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from invariant.arrays import Array, row_max
+from invariant.dynamics import ROUNDING
+from invariant.rollout.horizon import Orbits, search_horizon
+from invariant.rollout.loop import Loop
+from invariant.rollout.orbits import exit_times, follow
+from invariant.rollout.terminal import TerminalSet, find_terminal_set
+
+log = logging.getLogger(__name__)
+
+_SURVIVORS = 4000  # that the horizon search aims to follow. Loops after the first get fewer
+_MOST_STRIDES = 2**14  # after which it gives up
+_PATIENCE = 4  # times the search's horizon, as a thin tail of escapes can make a quiet round
+_MOST_EXTRA = 4096  # strides that this patience adds
+_LEAST_HORIZON = 256
+_MOST_STEPS = 2**17  # that are taken one by one. A longer horizon is covered in strides
+# Orbits from the terminal set keep so far from X's edge, unless most orbits gather nearer.
+# Where orbits neither converge nor part, those that graze the edge leave too rarely to be found.
+_CLEARANCE = 0.03
+_SLOW_EXIT = 2000  # steps
+
+
+@dataclass(frozen=True, eq=False)
+class Lookahead:
+    """A state stays if its orbit under each loop outlasts the horizon or reaches the terminal set.
+
+    Attributes:
+        share: About the share of X that stays.
+        settled: False if orbits were still leaving or drifting when the horizon search gave up.
+        late_exit: The step by which 99% of the states that leave have done so.
+        relaxation: How far an orbit may pass X's edge.
+    """
+
+    loops: tuple[Loop, ...]
+    horizons: tuple[int, ...]
+    terminal: TerminalSet | None
+    share: float
+    settled: bool
+    late_exit: int
+    relaxation: float = 0.0
+
+    @property
+    def horizon(self) -> int:
+        return max(self.horizons)
+
+    def holds(self, z: Array) -> Array:
+        return self.exit_times(z) == np.inf
+
+    def exit_times(self, z: Array) -> Array:
+        """For rows z of X, the step at which each leaves X, or inf."""
+        times = np.full(len(z), np.inf)
+        for loop, horizon in zip(self.loops, self.horizons, strict=True):
+            rows = np.flatnonzero(times == np.inf)
+            if self.share or self.late_exit < _SLOW_EXIT:
+                own = exit_times(loop, z[rows], horizon, self.terminal, self.relaxation)
+            else:  # the set has no volume, and each orbit takes long to show it
+                reached, margin = loop.advance(z[rows])
+                rests = np.maximum(margin, row_max(np.abs(reached - z[rows]))) <= ROUNDING
+                own = np.where(rests, np.inf, self.late_exit)
+            times[rows] = own
+        return times
+
+    @cached_property
+    def cost(self) -> float:
+        """About the nanoseconds that the label of a uniform state takes."""
+        z, cost = self.loops[0].X.sample(300), 0.0
+        for loop, horizon in zip(self.loops[:3], self.horizons, strict=False):
+            most = min(horizon if self.share else _SLOW_EXIT, _MOST_EXTRA // 4 * loop.coarse.stride)
+            counts = [
+                len(z),
+                0,
+                *(
+                    len(rows)
+                    for _, rows, _ in follow(
+                        loop.coarse, z, most // loop.coarse.stride, self.terminal
+                    )
+                ),
+            ]
+            steps = loop.coarse.stride * sum(counts) + counts[-1] * (horizon - most) * bool(
+                self.share
+            )
+            cost += steps / len(z) / loop.stride * loop.cost
+        return cost * max(len(self.loops) / 3, 1)
+
+
+def look_ahead(
+    loops: Sequence[Loop],
+    rng: np.random.Generator,
+    relaxation: float = 0,
+    tests: Sequence[Callable[[Array], Array]] = (),
+) -> Lookahead:
+    """Find the horizons, and a terminal set that serves all these loops and passes these tests."""
+    searches: list[Orbits] = []
+    for loop in loops:
+        effort = (_SURVIVORS // 8, _MOST_STRIDES // 4) if searches else (_SURVIVORS, _MOST_STRIDES)
+        searches.append(last := search_horizon(loop.coarse, rng, *effort, relaxation))
+        if not (last.share and last.settled):
+            rest = tuple(_affordable(each, last.horizon) for each in loops[len(searches) - 1 :])
+            return Lookahead(
+                rest,
+                (last.horizon,) * len(rest),
+                None,
+                last.share,
+                last.settled,
+                last.late_exit,
+                relaxation,
+            )
+    first, late = searches[0], max(each.late_exit for each in searches)
+
+    def failures(z: Array, clearance: float) -> Array:
+        runs = [
+            (
+                loop.coarse,
+                z if loop.dynamics is loops[0].dynamics else z[k % 3 :: 3],
+                min(2 * each.horizon, max(_PATIENCE * late, each.horizon // 4)),
+            )
+            for k, (loop, each) in enumerate(zip(loops, searches, strict=True))
+        ]
+        if loops[0].coarse is not loops[0]:  # a stride could step over a thin obstacle
+            runs.append((loops[0], z, min(first.late_exit, _MOST_STEPS // 8)))
+        for loop, some, steps in runs:
+            if len(
+                failed := some[exit_times(loop, some, steps, None, relaxation - clearance) < np.inf]
+            ):
+                return failed
+        return z[::3][~np.all([test(z[::3]) for test in tests], axis=0)] if tests else z[:0]
+
+    unsafe = np.vstack([each.unsafe for each in searches])
+    # Each disturbance makes orbits gather in a place of its own.
+    pushed = [
+        each.safe
+        for each, loop in zip(searches, loops, strict=True)
+        if loop.dynamics is loops[0].dynamics
+    ]
+    times = np.linspace(0, 0.999, len(first.safe))
+    safe = np.concatenate(
+        [each[(times * len(each)).astype(int), : 1 + 500 // len(pushed)] for each in pushed], axis=1
+    )
+    for clearance in (_CLEARANCE, 0.0):
+        terminal = find_terminal_set(
+            loops[0].X, safe, unsafe, partial(failures, clearance=clearance), rng
+        )
+        if terminal and np.mean(np.min([terminal(z) for z in safe], axis=0) <= 0) > 1 / 3:
+            break
+    horizons = tuple(
+        max(
+            each.horizon + min((_PATIENCE - 1) * each.horizon, _MOST_EXTRA * loop.coarse.stride),
+            _LEAST_HORIZON,
+        )
+        for loop, each in zip(loops, searches, strict=True)
+    )
+    share = min(each.share for each in searches)
+    log.info(
+        "Horizon: %d steps for %d loops, after which %.3g%% of X stays; %d terminal ellipsoids.",
+        *(max(horizons), len(loops), 100 * share, len(terminal.radii) if terminal else 0),
+    )
+    return Lookahead(
+        tuple(map(_affordable, loops, horizons)),
+        horizons,
+        terminal,
+        share,
+        True,
+        first.late_exit,
+        relaxation,
+    )
+
+
+def _affordable(loop: Loop, horizon: int) -> Loop:
+    return loop if horizon <= _MOST_STEPS else loop.coarse

@@ -1,0 +1,87 @@
+"""A closed loop: dynamics with the inputs and disturbances chosen, so each state has one orbit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from invariant.arrays import Array, row_max
+from invariant.bases import embed
+from invariant.domains import Domain
+from invariant.dynamics import Dynamics, Model, leap
+
+Feedback = Model  # from states, with their angles on circles, to inputs or disturbances
+
+_STRIDE_LENGTH = 0.2  # half-widths: a turn then bulges by about 0.0005 between two looks at X
+_ON_THE_WAY = (1 / 3, 2 / 3)  # of a stride, where X is checked on a parabola through its ends
+_STRIDE_ERROR = 2e-5  # the most by which a stride may miss on average
+_SHORTEST_STRIDE = 6  # steps: a stride costs four, so a shorter one saves nothing
+_LONGEST_STRIDE = 2048
+_OVERHEAD = 8  # nanoseconds for each axis of a state, beside those of the dynamics
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Orbits advance by `stride` steps at a time. A stride of 1 is exact."""
+
+    dynamics: Dynamics
+    policy: Feedback | None = None
+    disturbance: Feedback | None = None
+    stride: int = 1
+
+    @property
+    def X(self) -> Domain:
+        """The states allowed, in unit coordinates."""
+        return self.dynamics.problem.X.unit
+
+    @cached_property
+    def cost(self) -> float:
+        """About the nanoseconds that `advance` takes for a state."""
+        once = sum(each.cost for each in (self.dynamics, self.policy, self.disturbance) if each)
+        return min(self.stride, 4) * (once + _OVERHEAD * self.X.dim)
+
+    @cached_property
+    def pace(self) -> float:
+        """How far a typical state moves in one step."""
+        moves = self._move(self.X.sample(64))
+        return max(float(np.median(np.linalg.norm(moves, axis=1))), 1e-9)
+
+    def action(self, z: Array) -> Array:
+        laws = [law for law in (self.policy, self.disturbance) if law]
+        if not laws:
+            return z[:, :0]
+        points = embed(z, self.X.periodic)
+        return laws[0](points) if len(laws) == 1 else np.concatenate([f(points).T for f in laws]).T
+
+    def advance(self, z: Array) -> tuple[Array, Array]:
+        """The states a stride later, and margins that are positive where a limit was broken."""
+        a = self.action(z)
+        first = self.dynamics.move(z, a)
+        end = leap(self._move, z, first, self.stride)
+        margin = self.dynamics.margin(z, a, reached := self.X.wrap(end))
+        for t in _ON_THE_WAY if self.stride > 1 else ():
+            passed = z + (t - t * t) * self.stride * first + t * t * (end - z)
+            margin = np.maximum(margin, self.X.margin(passed))
+        return reached, margin
+
+    @cached_property
+    def coarse(self) -> Loop:
+        """This loop with the longest stride that follows it closely, where steps are short."""
+        stride = min(int(_STRIDE_LENGTH / self.pace), _LONGEST_STRIDE)
+        if self.stride > 1 or stride < _SHORTEST_STRIDE:
+            return self
+        orbit = [self.X.sample(500)]
+        for _ in range(stride):
+            orbit.append(orbit[-1] + self._move(orbit[-1]))
+        while stride >= _SHORTEST_STRIDE:
+            loop, end = replace(self, stride=stride), orbit[stride]
+            misses = row_max(np.abs(self.X.difference(loop.advance(orbit[0])[0], end)))
+            if np.mean(misses * (self.X.margin(end) <= 0)) < _STRIDE_ERROR:
+                return loop
+            stride = 2 * stride // 3
+        return self
+
+    def _move(self, z: Array) -> Array:
+        return self.dynamics.move(z, self.action(z))

@@ -1,0 +1,62 @@
+"""Following states until they leave X, reach a terminal set, or outlast a horizon."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from invariant.arrays import Array, blocks, by_columns, pick
+from invariant.dynamics import ROUNDING
+from invariant.progress import progress
+from invariant.rollout.loop import Loop
+
+BLOCK = 2**13  # states, whose work space then stays in the processor's cache
+_BETWEEN_LOOKS = 0.05  # half-widths that a state moves between two tests of the terminal set
+_MOST_STEPS_BETWEEN_LOOKS = 16
+
+Terminal = Callable[[Array], Array]  # at most 0 at states that are known to stay
+
+
+def follow(
+    loop: Loop, z: Array, strides: int, terminal: Terminal | None = None, relaxation: float = 0.0
+) -> Iterator[tuple[Array, Array, Array]]:
+    """After each stride: the numbers of the rows that left X, and the open rows and their states.
+
+    A row is closed once it leaves X by more than `relaxation`, or is found in the terminal set.
+    """
+    rows, z = np.arange(len(z)), by_columns(z)
+    every = int(np.clip(_BETWEEN_LOOKS / loop.pace / loop.stride, 1, _MOST_STEPS_BETWEEN_LOOKS))
+    for k in range(strides):
+        if not len(rows):
+            return
+        z, margin = loop.advance(z)
+        going = margin <= ROUNDING + relaxation
+        gone = rows[~going]
+        if terminal is not None and k % every == 0:
+            going &= terminal(z) > 0
+        if not going.all():
+            kept = np.flatnonzero(going)
+            rows, z = rows[kept], pick(z, kept)
+        yield gone, rows, z
+
+
+def exit_times(
+    loop: Loop, z: Array, horizon: int, terminal: Terminal | None = None, relaxation: float = 0.0
+) -> Array:
+    """For rows z of X, the step at which each orbit leaves X: inf if it stays."""
+    times, rows, done = np.full(len(z), np.inf), np.arange(len(z)), 0
+    strides = -(-horizon // loop.stride)
+    with progress("Looking ahead", len(z)) as bar:
+        # Blocks are joined again as they thin out, so that a few slow orbits make few calls.
+        while len(rows) and done < strides:
+            span, parts = min(done + 4, strides - done), []
+            for block in blocks(len(rows), BLOCK):
+                own, orbits = rows[block], follow(loop, z[block], span, terminal, relaxation)
+                for k, (gone, *left) in enumerate(orbits, done + 1):  # noqa: B007
+                    times[own[gone]] = k * loop.stride
+                parts.append((own[left[0]], left[1].T))
+                bar.update(len(own) - len(left[0]))
+            rows, z = (np.concatenate(each, axis=-1).T for each in zip(*parts, strict=True))
+            done += span
+    return times

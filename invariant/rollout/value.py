@@ -1,0 +1,146 @@
+"""The reach-avoid value function of a closed loop, which `inner` and `outer` are level sets of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from invariant.arrays import COMPLEX_STEP, Array, blocks, by_columns, pick
+from invariant.export import Recurrence, trace
+from invariant.progress import progress
+from invariant.rollout.loop import Loop
+from invariant.rollout.orbits import BLOCK, Terminal
+
+_HIGHEST = 1.0  # of v where there is no terminal set, and the bound on g where there is one
+_WORTH_DROPPING = 0.1  # of the orbits: fewer finished ones cost less to carry than to take out
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """v(z) = min over k ≤ steps of max(m₀/w₀, …, m_k/w_k, g(z_k)), along the orbit of z.
+
+    m_k is the margin after k strides, and g describes the terminal set. The weights w rise to 1, so
+    that a negative level tightens later steps more, where a model has erred more.
+
+    Attributes:
+        ramp: The stride at which the weights reach 1.
+        must_arrive: If False, an orbit that lasts for all the steps counts as having arrived.
+        worst_case: Whether v is the largest of the loops' values, or else the least.
+        delayed: So many of the last loops take over only after one stride of the first loop.
+    """
+
+    loops: tuple[Loop, ...]
+    steps: int
+    terminal: Terminal | None
+    ramp: int = 0
+    must_arrive: bool = False
+    worst_case: bool = True
+    delayed: int = 0
+
+    def __call__(self, z: Array, low: float = -np.inf, high: float = np.inf) -> Array:
+        """v at rows z. A value outside the range from `low` to `high` is only known to be so."""
+        sign = 1 if self.worst_case else -1
+        values = np.full(len(z), -sign * np.inf, z.dtype)
+        for number in range(len(self.loops)):
+            rows = np.flatnonzero(values.real <= high if self.worst_case else values.real > low)
+            arrived, lasted = self.by_steps(number, z[rows], [self.steps], low, high)[:, 0]
+            own = arrived if self.must_arrive else lasted
+            values[rows] = sign * np.maximum(sign * values[rows], sign * own)
+        return values
+
+    def gradient(self, z: Array) -> Array:
+        nudged = (z[:, None] + 1j * COMPLEX_STEP * np.eye(z.shape[1])).reshape(-1, z.shape[1])
+        return self(nudged).imag.reshape(z.shape) / COMPLEX_STEP
+
+    def by_steps(
+        self,
+        number: int,
+        z: Array,
+        counts: Sequence[int],
+        low: float = -np.inf,
+        high: float = np.inf,
+    ) -> Array:
+        """One loop's values for rising counts, with and without `must_arrive`: shape (2, C, K)."""
+        values = np.empty((2, len(counts), len(z)), z.dtype)
+        with progress("Following the formula", len(z)) as bar:
+            for block in blocks(len(z), BLOCK):
+                loop, rows, k = self.loops[number], np.arange(block.stop - block.start), 0
+                y, worst, best = self._start(number, by_columns(z[block]))
+                ends = np.array([worst, best])
+                for column, count in enumerate(counts):
+                    while k < count:
+                        # The worst margin only rises, so once it passes the best value, that stays.
+                        going = (worst < best) & (worst <= high) & (best > low)
+                        if (left := np.count_nonzero(going)) <= (1 - _WORTH_DROPPING) * len(rows):
+                            ends[:, rows], kept = (worst, best), np.flatnonzero(going)
+                            rows, worst, best = rows[kept], worst[kept], best[kept]
+                            y = pick(y, kept)
+                        if not left:
+                            break
+                        y, worst, best = self._advance(loop, y, worst, best, k := k + 1)
+                    ends[:, rows] = worst, best
+                    values[:, column, block] = ends[1], ends.min(axis=0)
+                bar.update(block.stop - block.start)
+        return values
+
+    def recurrence(self, start: Callable[[Array], Array], width: int, level: float) -> Recurrence:
+        """v − level as programs to export. `start` gives z from the `width` numbers of an argument.
+
+        Their state is whether any orbit goes on, k, and then each loop's worst, best and z.
+        """
+        size = 2 + self.loops[0].X.dim
+
+        def packed(k: Array, orbits: list[tuple[Array, Array, Array]]) -> Array:
+            going = np.stack([worst < best for _, worst, best in orbits]).max(axis=0)
+            parts = [part for z, worst, best in orbits for part in (worst[None], best[None], z.T)]
+            return np.concatenate([going[None], k[None], *parts]).T
+
+        def unpacked(state: Array) -> list[tuple[Array, Array, Array]]:
+            starts = range(2, state.shape[1], size)
+            return [(state[:, at + 2 : at + size], state[:, at], state[:, at + 1]) for at in starts]
+
+        def first(argument: Array) -> Array:
+            z = start(argument)
+            return packed(
+                0 * z[:, 0], [self._start(number, z) for number in range(len(self.loops))]
+            )
+
+        def step(state: Array) -> Array:
+            k, orbits = state[:, 1] + 1, []
+            for loop, (z, worst, best) in zip(self.loops, unpacked(state), strict=True):
+                moved, higher, lower = self._advance(loop, z, worst, best, k)
+                # A finished orbit stands still, or its derivatives could overflow.
+                orbits.append((np.where((worst < best)[:, None], moved, z), higher, lower))
+            return packed(k, orbits)
+
+        def finish(state: Array) -> Array:
+            ends = unpacked(state)
+            values = np.stack([b if self.must_arrive else np.minimum(w, b) for _, w, b in ends])
+            return (values.max(axis=0) if self.worst_case else values.min(axis=0)) - level
+
+        whole = 2 + size * len(self.loops)
+        return Recurrence(trace(first, width), trace(step, whole), self.steps, trace(finish, whole))
+
+    def _start(self, number: int, z: Array) -> tuple[Array, Array, Array]:
+        worst = self.loops[0].X.margin(z) / self._weight(0)
+        start = z, worst, self._on_arrival(z, worst)
+        return (
+            start
+            if number < len(self.loops) - self.delayed
+            else self._advance(self.loops[0], *start, 0)
+        )
+
+    def _advance(
+        self, loop: Loop, z: Array, worst: Array, best: Array, k: Array | int
+    ) -> tuple[Array, Array, Array]:
+        z, margin = loop.advance(z)
+        worst = np.maximum(worst, margin / self._weight(k))
+        return z, worst, np.minimum(best, self._on_arrival(z, worst))
+
+    def _on_arrival(self, z: Array, worst: Array) -> Array:
+        return np.maximum(worst, _HIGHEST if self.terminal is None else self.terminal(z))
+
+    def _weight(self, k: Array | int) -> Array:
+        return np.sqrt(np.minimum((1 + k) / (1 + self.ramp), 1))

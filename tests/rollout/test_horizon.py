@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import invariant as inv
+from invariant.data import Simulator
+from invariant.dynamics import Simulated
+from invariant.problem import Problem
+from invariant.rollout import Loop, look_ahead
+
+SQUARE = inv.Box([-1, -1], [1, 1])
+
+
+def simulated_set(simulator, X):
+    return look_ahead([Loop(Simulated(Problem(X), simulator))], np.random.default_rng(0))
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(st.integers(0, 10_000), st.integers(1, 5), st.floats(0.5, 0.99))
+def test_stopping_early_changes_no_label(seed, dim, radius):
+    A = np.random.default_rng(seed).normal(size=(dim, dim))
+    A *= radius / np.abs(np.linalg.eigvals(A)).max()
+    X = inv.Box([-1] * dim, [1] * dim)
+    z = y = X.sample(3000, seed=1)
+    truth = np.ones(len(z), bool)
+    for _ in range(1000):
+        y = y @ A.T
+        truth &= (np.abs(y) <= 1).all(axis=1)
+    assert (simulated_set(Simulator(lambda x: x @ A.T), X).holds(z) != truth).sum() <= 1
+
+
+def test_the_map_is_never_called_outside_X():
+    def step(x):
+        assert np.abs(x).max() <= 1 + 1e-8
+        return 1.05 * x
+
+    assert not simulated_set(Simulator(step), SQUARE).holds(SQUARE.sample(500)).any()
+
+
+def test_a_long_wait_before_all_leave_is_seen():
+    """Every orbit creeps through a narrow pass at 0, for about π/√(2e-7) = 7,000 steps."""
+    line = inv.Box([-0.5], [1])
+    assert inv.estimate(lambda x: x + x * x + 2e-7, line).volume().share < 1e-3
+
+
+def test_orbits_that_never_settle_leave_inner_empty():
+    result = inv.estimate(lambda x: x + 1e-8, inv.Box([-1], [1]))
+    assert result.inner.volume() == 0
+    assert "drifting" in str(result.inner)
+
+
+def test_a_slow_turn_towards_an_obstacle_is_seen():
+    X = inv.Box([-1, 0], [1, 2 * np.pi], periodic=[1]).without(inv.Ball([0, 3], 0.3))
+    result = inv.estimate(lambda x: x * np.array([0.5, 1]) + np.array([0, 1e-4]), X)
+    assert result.inner.volume() == 0
+
+
+def turning(angle):
+    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+
+
+def test_orbits_in_the_terminal_set_are_not_followed_to_the_horizon():
+    simulator = Simulator(lambda x: x @ turning(1))
+    lookahead, z = simulated_set(simulator, SQUARE), inv.Ball((0, 0), 0.8).sample(300)
+    before = simulator.calls
+    assert lookahead.holds(z).all()
+    assert simulator.calls - before < len(z) * lookahead.horizon / 10
+
+
+@pytest.mark.parametrize(
+    "angle", [np.pi / 2 + 1e-3, 2 * np.pi / 3 + 3e-4], ids=["a quarter turn", "a third"]
+)
+def test_an_orbit_that_turns_slowly_towards_the_edge_is_followed_there(angle):
+    """Near a resonance an orbit seems to repeat itself, while its corners creep round."""
+    z = SQUARE.sample(4000, seed=1)
+    held = simulated_set(Simulator(lambda x: x @ turning(angle)), SQUARE).holds(z)
+    assert (held != (np.hypot(*z.T) <= 1)).sum() <= 1
