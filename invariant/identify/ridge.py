@@ -1,8 +1,8 @@
 """Small networks of ridge functions √(1 + (w·x + b)²), which are grown a few units at a time.
 
 With small weights a unit is smooth, and with large ones it is the kink of a saturation. Each layer
-of a cascade sees the point and all earlier units, as nested saturations need. The weights are fitted
-by the Levenberg-Marquardt method with variable projection (Kaufman's form).
+of a cascade sees the point and all earlier units, as nested saturations need. The weights are
+fitted by the Levenberg-Marquardt method with variable projection (Kaufman's form).
 """
 
 from __future__ import annotations

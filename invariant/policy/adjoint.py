@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from invariant.arrays import Array, by_columns, clip, in_blocks
-from invariant.dynamics import Dynamics
+from invariant.dynamics import Dynamics, Model
+from invariant.policy.gradients import Backward, slopes
 from invariant.rollout import Loop
 
 _HOLD_LENGTH = 0.12  # half-widths that a state moves while an action is held
@@ -19,18 +20,8 @@ _REACH = 1.6  # half-widths: an orbit is kept this near, so that it still shows 
 _LOST = 0.4  # half-widths outside X
 _LATE = 0.25  # the weight of an exit in the last interval
 _SHARPNESS = 40  # of the soft maximum over the margins
-_NUDGE = 1e-6
-
-
-def slopes(function: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:
-    """Values (K, m) and Jacobians (K, m, n), by differences that step towards the origin."""
-    count, dim = points.shape
-    nudges = np.where(points > 0, -_NUDGE, _NUDGE).T
-    tried = np.empty((dim, 1 + dim, count))
-    tried[:] = points.T[:, None]
-    tried[np.arange(dim), 1 + np.arange(dim)] += nudges
-    values = in_blocks(function, tried.reshape(dim, -1).T, 4096).T.reshape(-1, 1 + dim, count)
-    return values[:, 0].T, ((values[:, 1:] - values[:, :1]) / nudges).transpose(2, 0, 1)
+_DEAR = 100  # nanoseconds: the slopes of a dearer model serve for two intervals each
+_MOST_ADJOINT = 30  # an unstable orbit's grows without end, and would drown all the others
 
 
 @dataclass(frozen=True)
@@ -40,6 +31,9 @@ class Trajectories:
     states: Array
     actions: Array
     margins: Array
+
+    def backward(self, law: Model, periodic: tuple[int, ...]) -> Backward:
+        return Backward(law, self.states[:-1].reshape(-1, self.states.shape[2]), periodic)
 
     @cached_property
     def urgency(self) -> Array:
@@ -118,29 +112,46 @@ class Planner:
 
         return np.array([peak(loop) for loop in loops])
 
-    def pulls(self, run: Trajectories, gains: Array, weights: Array, last: Array) -> Array:
+    def pulls(
+        self, run: Trajectories, policy: Backward | None, weights: Array, last: Array
+    ) -> Array:
         """The slopes of Σ weights·margins + last·(final state) for each action: the adjoint method.
 
-        `gains` (intervals, K, m, n) are the slopes of the feedback that chose the actions.
+        The inputs answer the state through `policy`. A disturbance is taken as it came.
         """
-        X, (intervals, count, _) = self.dynamics.problem.X.unit, run.actions.shape
-        n = X.dim
+        dynamics, (intervals, count, _) = self.dynamics, run.actions.shape
+        X, n, m = dynamics.problem.X.unit, dynamics.problem.X.dim, dynamics.problem.input_dim
+        points = np.concatenate([run.states[:-1], run.actions], axis=2)
+        every = 1 + (dynamics.cost > _DEAR and self.pace < 0.5)
 
-        def step(points: Array) -> Array:
-            reached, margin = self.advance(points[:, :n], points[:, n:])
-            return np.concatenate([reached.T, margin[None]]).T
+        def jacobians(function: Callable[[Array], Array], at: Array) -> Array:
+            found = slopes(function, at.reshape(-1, at.shape[2]))[1]
+            return found.reshape(len(at), count, *found.shape[1:])
 
-        points = np.concatenate([run.states[:-1], run.actions], axis=2).reshape(
-            intervals * count, -1
+        steps = jacobians(lambda p: dynamics.step(p[:, :n], p[:, n:], self.hold), points[::every])
+        on_states, direct = (
+            jacobians(lambda z: X.margin(z)[:, None], run.states[1:])[:, :, 0],
+            0 * points,
         )
-        # A step across a switch or an angle's seam would give a slope that says nothing.
-        jacobians = slopes(step, points)[1].reshape(intervals, count, n + 1, -1)
-        jacobians[np.abs(jacobians) > 1e3] = 0
+        if dynamics.violation(run.states[0], run.actions[0]) is not None:
+            limits = jacobians(lambda p: np.c_[dynamics.violation(p[:, :n], p[:, n:])], points)[
+                :, :, 0
+            ]
+            binds = (
+                run.margins > X.margin(run.states[1:].reshape(-1, n)).reshape(intervals, count)
+            )[..., None]
+            on_states, direct = on_states * ~binds, limits * binds
         adjoint, pulls = last, np.empty(run.actions.shape)
         for k in reversed(range(intervals)):
-            both = np.einsum("ki,kij->kj", np.c_[adjoint, weights[k]], jacobians[k])
-            pulls[k] = both[:, n:]
-            adjoint = both[:, :n] + np.einsum("ki,kij->kj", pulls[k], gains[k])
-            # An unstable orbit's adjoint grows without end, and would drown all the others.
-            adjoint /= np.maximum(np.linalg.norm(adjoint, axis=1, keepdims=True) / 30, 1)
+            adjoint = adjoint + weights[k, :, None] * on_states[k]
+            both = (
+                np.einsum("ki,kij->kj", adjoint, steps[k // every])
+                + weights[k, :, None] * direct[k]
+            )
+            adjoint, pulls[k] = both[:, :n], both[:, n:]
+            if policy:
+                adjoint = adjoint + policy.to_states(
+                    slice(k * count, (k + 1) * count), pulls[k, :, :m]
+                )
+            adjoint /= np.maximum(np.linalg.norm(adjoint, axis=1, keepdims=True) / _MOST_ADJOINT, 1)
         return pulls

@@ -121,7 +121,7 @@ def _steered(
         tried[greedy] = worth(greedy)
         beaten = _can_be_beaten(planner, under(best()), z)
     if beaten and not quick:
-        network = with_layers(linear, 32 if X.dim <= 6 else 64, rng)
+        network = with_layers(linear, 32 if X.dim <= 6 else 8 * min(X.dim, 12), rng)
         network = train(
             planner,
             under(network),

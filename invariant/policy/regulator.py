@@ -8,7 +8,7 @@ import numpy as np
 
 from invariant.arrays import Array
 from invariant.dynamics import Dynamics
-from invariant.policy.adjoint import slopes
+from invariant.policy.gradients import slopes
 
 _STARTS = 24
 _AT_REST = 1e-3  # of a typical move

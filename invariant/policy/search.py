@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from invariant.arrays import Array
-from invariant.bases import embed
-from invariant.domains import Box, Domain, Finite
-from invariant.dynamics import Model
-from invariant.policy.adjoint import Planner, Trajectories, slopes
-from invariant.policy.laws import Network, saturate
+from invariant.domains import Domain
+from invariant.policy.adjoint import Planner, Trajectories
+from invariant.policy.laws import Network
 from invariant.policy.regulator import Regulator
 from invariant.progress import counting
 from invariant.rollout import Loop
 
 _BATCH = 96
+_WARM_UP = 20  # iterations
 _REFILL = 10  # batches, after which states near the edge are drawn anew
-_DRAWN = 4  # times as many uniform states as are kept
+_DRAWN = 3  # times as many uniform states as are kept
 _STEEPNESS = 30  # of the loss, in the peak margin
 _SETTLING = 0.01  # the weight of the regulator's cost at the end, which makes orbits settle
 _RATES = (0.08, 0.03)  # of learning: for a linear law, and for a network
@@ -65,25 +63,17 @@ def train(
         def action(z: Array, scenario: Array = worst[rows], closed: list[Loop] = closed) -> Array:
             if len(closed) == 1:
                 return closed[0].action(z)
-            return np.array([loop.action(z) for loop in closed])[
-                np.resize(scenario, len(z)), np.arange(len(z))
-            ]
+            return np.array([loop.action(z) for loop in closed])[scenario, np.arange(len(z))]
 
         run = planner.run(starts[rows], lambda _, z: action(z))
-        visited = run.states[:-1].reshape(-1, X.dim)
-        # A disturbance is taken as it came. The slopes of a policy are what keeps orbits together.
-        gains = np.zeros((len(visited), problem.action_dim, X.dim))
-        if policy := closed[0].policy:
-            gains[:, : problem.input_dim] = _gains(policy, visited, X.periodic)
+        policy = closed[0].policy and run.backward(closed[0].policy, X.periodic)
         weights, last = (
             _loss_slopes(run, regulator, X) if helpful else (-run.weights, 0 * run.states[0])
         )
-        pulls = planner.pulls(run, gains.reshape(*run.actions.shape, -1), weights, last)[..., own]
-        rate = _RATES[bool(law.layers)] * min((k + 1) / 20, 1) * (1 - k / iterations)
-        direct, *layers = optimiser.step(
-            _backpropagated(law, embed(visited, X.periodic), pulls.reshape(len(visited), -1))[1],
-            rate,
-        )
+        pulls = planner.pulls(run, policy, weights, last)[..., own].reshape(-1, len(law.reach))
+        trained = policy if policy and helpful else run.backward(law, X.periodic)
+        rate = _RATES[bool(law.layers)] * min((k + 1) / _WARM_UP, 1) * (1 - k / iterations)
+        direct, *layers = optimiser.step(trained.to_weights(pulls), rate)
         law = replace(law, direct=direct, layers=tuple(layers))
     return law
 
@@ -110,38 +100,6 @@ def _loss_slopes(run: Trajectories, regulator: Regulator | None, X: Domain) -> t
     shape = regulator.cost / np.trace(regulator.cost)
     size = np.einsum("ki,ij,kj->k", away, shape, away)
     return weights, _SETTLING * (expit(-steep) / (0.01 + size))[:, None] * (away @ shape)
-
-
-def _gains(policy: Model, z: Array, periodic: tuple[int, ...]) -> Array:
-    if periodic or not isinstance(policy, Network) or not isinstance(policy.domain, Box | Finite):
-        gains = slopes(lambda y: policy(embed(y, periodic)), z)[1]
-        return np.where(np.abs(gains) < 1e3, gains, 0)
-    return np.stack(
-        [_backpropagated(policy, z, each[None], False)[0] for each in np.eye(len(policy.reach))],
-        axis=1,
-    )
-
-
-def _backpropagated(
-    law: Network, points: Array, pulls: Array, weights: bool = True
-) -> tuple[Array, list[Array]]:
-    """The slopes of pulls · law(points): for the points, and for `direct` and each layer."""
-    *seen, squashed = law.activations(points)
-    if not isinstance(law.domain, Box | Finite):
-        pulls = np.einsum(
-            "ki,kij->kj",
-            pulls,
-            slopes(partial(saturate, law.domain), law.middle + law.reach * squashed)[1],
-        )
-    pull = top = pulls * law.reach * (1 - np.square(squashed))
-    found = []
-    for depth in reversed(range(len(law.layers))):
-        found.append(np.vstack([seen[depth].T @ pull, pull.sum(axis=0)]) if weights else pull)
-        pull = pull @ law.layers[depth][:-1].T
-        if depth:
-            pull *= 1 - np.square(seen[depth])
-    through = top @ law.direct[:-1].T + (pull if law.layers else 0)
-    return through, [np.vstack([points.T @ top, top.sum(axis=0)]), *found[::-1]]
 
 
 class _Soap:

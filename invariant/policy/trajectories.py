@@ -9,7 +9,7 @@ import numpy as np
 
 from invariant.arrays import Array, blocks
 from invariant.domains import Box, Finite
-from invariant.policy.adjoint import Planner, Trajectories, slopes
+from invariant.policy.adjoint import Planner, Trajectories
 from invariant.policy.laws import saturate
 from invariant.progress import progress
 from invariant.rollout import Loop
@@ -37,7 +37,7 @@ class TrajectorySearch:
     @property
     def cost(self) -> float:
         laws = (self.loops[0].cost - self.loops[0].dynamics.cost) * self.planner.intervals
-        return (self.planner.cost + laws * self.loops[0].X.dim) * _ITERATIONS[self.helpful] / 6
+        return (self.planner.cost + 3 * laws) * _ITERATIONS[self.helpful] / 6
 
     def __call__(self, z: Array) -> Array:
         """Whether inputs may keep each state in X; or whether no disturbance may drive it out."""
@@ -103,9 +103,8 @@ class TrajectorySearch:
                 momentum[:, going],
                 length[going],
             )
-            gains = slopes(loop.action, run.states[:-1].reshape(-1, z.shape[1]))[1]
-            gains = np.where(np.abs(gains) < 1e3, gains, 0).reshape(*run.actions.shape, -1)
-            pulls = sign * planner.pulls(run, gains, run.weights, 0 * run.states[0])[..., own]
+            policy = loop.policy and run.backward(loop.policy, loop.X.periodic)
+            pulls = sign * planner.pulls(run, policy, run.weights, 0 * run.states[0])[..., own]
             # What pushes against a limit is dropped, or it would leave no step for the rest.
             scale = np.abs(pulls).max(axis=(0, 2), keepdims=True) + 1e-300
             now = run.actions[..., own].reshape(-1, domain.dim)

@@ -153,7 +153,7 @@ class Answers:
                         min(
                             count,
                             (
-                                min(self.X.dim**2 / 2, 20)
+                                min(self.X.dim**2 / 2, 10)
                                 if labeller.tests and self.labels.guess.loops[0].policy
                                 else 10
                             )
