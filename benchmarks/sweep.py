@@ -12,10 +12,15 @@ import traceback
 import numpy as np
 from joblib import Parallel, delayed
 from peers import yardstick
-from trials import SIZEABLE, autonomous
+from trials import SIZEABLE, autonomous, controlled, logs, suggestions
 
 REPORTING = 10_000  # the first seed of the problems that nothing is tuned on
-KINDS = {"autonomous": (autonomous, 154)}
+KINDS = {
+    "autonomous": (autonomous, 154),
+    "controlled": (controlled, 50),
+    "logs": (logs, 60),
+    "suggestions": (suggestions, 20),
+}
 
 
 def attempt(kind, seed):

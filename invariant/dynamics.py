@@ -92,18 +92,23 @@ class Modelled(Dynamics):
     Attributes:
         free: The axes of the action that the models take. The data tie the others to the state.
         limits: Models whose values must be at most 0.
+        additive: Whether the disturbance adds to the next state, in the state's own units.
     """
 
     model: Model
     free: tuple[int, ...]
     limits: tuple[Model, ...] = ()
+    additive: bool = False
 
     @property
     def cost(self) -> float:
         return sum(each.cost for each in (self.model, *self.limits))
 
     def move(self, z: Array, a: Array) -> Array:
-        return self.model(self.points(z, a))
+        move, W = self.model(self.points(z, a)), self.problem.W
+        if self.additive and W:
+            return move + W.from_unit(a[:, -W.dim :]) / self.problem.X.scale
+        return move
 
     def violation(self, z: Array, a: Array) -> Array | None:
         if not self.limits:
@@ -113,7 +118,9 @@ class Modelled(Dynamics):
 
     def points(self, z: Array, a: Array) -> Array:
         z = clip(self.problem.X.unit.wrap(z), -_MODEL_REACH, _MODEL_REACH)
-        return self.problem.regressors(z, a if len(self.free) == a.shape[1] else a[:, self.free])
+        return self.problem.regressors(
+            z, a if len(self.free) == a.shape[1] else a[:, list(self.free)]
+        )
 
 
 def leap(move: Callable[[Array], Array], z: Array, first: Array, steps: int) -> Array:

@@ -31,6 +31,9 @@ from invariant.methods.registry import METHODS
     help="The default needs no settings; the others are published methods that give one outer set.",
 )
 @click.option("--budget", type=int, help="lookahead: call the map on at most this many states.")
+@click.option(
+    "--noise", type=click.Choice(["sensor"]), help="lookahead: the noise is in the readings alone."
+)
 @click.option("--functions", type=int, help="LPs: use this many thin-plate functions.")
 @click.option("--degree", type=int, help="LPs and sos: use polynomials of this degree.")
 @click.option("--discount", type=float, help="LPs and sos: the discount, between 0 and 1.")

@@ -19,6 +19,10 @@ class Samples:
     targets: Array
     block: Array
 
+    @classmethod
+    def in_blocks(cls, points: Array, targets: Array) -> Samples:
+        return cls(points, targets, np.arange(len(points)) * min(100, len(points)) // len(points))
+
     def __len__(self) -> int:
         return len(self.points)
 

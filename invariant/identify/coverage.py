@@ -41,14 +41,18 @@ class Gaps(Model):
         return len(self.offsets) + 2.0 * len(self.radii)
 
 
-def find_gaps(points: Array, stray: Array, uniform: Array, rng: np.random.Generator) -> Gaps | None:
+def find_gaps(
+    points: Array, stray: Array, distinct: int, uniform: Array, rng: np.random.Generator
+) -> Gaps | None:
     """None if the points leave no gaps beyond those of a uniform sample, such as `uniform`.
+
+    They count as `distinct` independent ones, since the rows of a run lie close together.
 
     The system was seen to act otherwise at the `stray` points. Where those lie at the rim of the
     others, all that could be of their kind is a gap.
     """
     dim, count = points.shape[1], len(points)
-    reference, probes = uniform[: min(count // 2 + 1, 10_000)], uniform[10_000:]
+    reference, probes = uniform[: min(distinct // 2 + 1, 10_000)], uniform[10_000:]
     near = probes[: None if dim <= 4 else 2000]
     widest = _WIDEST_GAP * KDTree(reference).query(near, workers=-1)[0].max()
     some = _one_to_a_cell(points, widest / 8)

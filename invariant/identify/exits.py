@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from invariant.arrays import Array
 from invariant.dynamics import FAR, Model
+from invariant.identify.base import Samples
 from invariant.identify.noise import Offset
 from invariant.identify.selection import learn
 
@@ -33,7 +34,7 @@ def exit_limits(points: Array, exits: Array, rng: np.random.Generator) -> list[M
             distance[rows] = KDTree(points[exits != side]).query(points[some[rows]])[0]
     spacing = np.median(KDTree(points).query(points[some[:1000]], 2)[0][:, 1])
     signed = np.where(exits[some], distance, -distance).clip(-0.5, 0.5)
-    model = learn(points[some], signed[:, None], rng, exact=True).model
+    model = learn(Samples.in_blocks(points[some], signed[:, None]), rng).model
     values = model(points)[:, 0]
     too_low, too_high = values[exits].min(initial=0), values[~exits].max(initial=0)
     return [model, Offset(model, spacing - too_low), Offset(model, -spacing - too_high)]

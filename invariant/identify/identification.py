@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,16 +14,31 @@ from invariant.bases import embed
 from invariant.data import Transitions
 from invariant.domains import Box
 from invariant.dynamics import FAR, Dynamics, Model, Modelled
+from invariant.identify.base import Samples
 from invariant.identify.coverage import PROBES, Gaps, find_gaps
 from invariant.identify.exits import exit_limits, find_exits
 from invariant.identify.feedback import find_feedback
-from invariant.identify.noise import creeping
+from invariant.identify.noise import Offset, creeping, find_spikes
+from invariant.identify.pairs import Pairs, fewest_pairs
+from invariant.identify.runs import (
+    Record,
+    denoised,
+    find_delay,
+    keep_record,
+    lacks_a_state,
+    run_to_run,
+)
 from invariant.identify.selection import Fit, learn
 from invariant.problem import Problem
 
 log = logging.getLogger(__name__)
 
-_NEAR = 1.25  # pairs further outside X's box than this would only pull the model away from X
+# "recorded" data may have gaps, outliers and noise. "called" data are exact calls of a map, spread
+# over all the domains. So are "checked" data, whose model's answers are checked against that map.
+Origin = Literal["recorded", "called", "checked"]
+
+_NEGLIGIBLE = 1e-5  # of a typical move: residuals this small are not replayed
+_ALIKE = 0.25  # half-widths: rows of a run that lie nearer than this tell about the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +52,7 @@ class Identified:
         feedback: A model of the inputs that the data tie to the state.
         inputs: The range of the recorded inputs in unit coordinates, if U reaches beyond it.
         error: For each axis, about the most by which the model missed a recorded move.
+        record: What is kept of recorded data.
     """
 
     nominal: Dynamics
@@ -47,10 +63,15 @@ class Identified:
     feedback: Model | None = None
     inputs: Box | None = None
     error: Array | None = None
+    record: Record | None = None
 
     @property
     def has_gaps(self) -> bool:
         return bool(self.gaps or self.inputs)
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.record is not None and self.record.noise is not None
 
     @property
     def leaves_inputs_open(self) -> bool:
@@ -65,119 +86,160 @@ class Identified:
             return True
         return {*np.flatnonzero(U.upper > U.lower)} <= {*self.nominal.free}
 
+    def noting(self, *notes: str) -> Identified:
+        return replace(self, notes=(*self.notes, *notes))
+
 
 def identify(
     data: Transitions,
     problem: Problem,
     rng: np.random.Generator,
-    designed: bool = False,
-    checked: bool = False,
+    origin: Origin = "recorded",
+    sensor_noise_only: bool = False,
 ) -> Identified:
-    """Learn from transitions whose u holds the input and then the disturbance.
-
-    Pass `designed` for exact calls of a map that were spread over all the domains, and
-    `checked` if the answers of the model will be checked against that map.
-    """
-    X, U, notes = problem.X, problem.U, list(data.notes)
-    z, z_next, a, follows = _in_unit_coordinates(data, problem)
-    reach, moves = row_max(np.abs(z_next)), X.unit.difference(z_next.clip(-FAR, FAR), z)
-    u = a[:, : problem.input_dim]
-    tied, feedback = find_feedback(
-        embed(z, X.periodic), u[:, : 0 if designed else None], moves, rng
-    )
-    free = tuple(axis for axis in range(a.shape[1]) if axis not in tied)
-    if U and tied:
-        reach[U.unit.margin(u) > 1e-6] = np.inf  # the feedback asks too much there
-    points = problem.regressors(z, a[:, free])
-    exits, usable = find_exits(points, reach), reach <= FAR
-    if glitches := int((~usable & ~exits).sum()):
-        notes.append(f"{glitches:,} lone pairs that land very far away were left out as outliers.")
-    if usable.sum() < fewest_pairs(points.shape[1]):  # nearly all exit, so that no model is needed
-        usable, moves = np.ones(len(z), bool), np.full(z.shape, FAR)
-    runs = None if designed else (follows & np.roll(usable, 1))[usable]
-    fit = learn(points[usable], moves[usable], rng, runs, designed, X.periodic, checked)
-    if hidden := creeping(fit.model, z[usable], moves[usable]):
-        notes.append("A state with coarse readings never changes, so it may creep unseen.")
-
+    """Learn from transitions whose u holds the input and then the disturbance."""
+    pairs, notes, recorded = Pairs.near_X(data, problem), list(data.notes), origin == "recorded"
+    free, feedback, far = _free_inputs(pairs, recorded, rng)
+    points = pairs.samples(free).points
+    exits = find_exits(points, far)
     limits = exit_limits(points, exits, rng) if exits.any() else []
+    if glitches := int(((far > FAR) & ~exits).sum()):
+        notes.append(f"{glitches:,} lone pairs that land very far away were left out as outliers.")
+    if (far <= FAR).sum() >= fewest_pairs(points.shape[1]):
+        pairs = pairs[far <= FAR]
+    else:  # nearly all exit, so that no model is needed
+        pairs = replace(pairs, moves=np.full(pairs.z.shape, FAR))
+
+    raw, in_runs = pairs, recorded and pairs.in_runs
+    if in_runs:
+        if (spikes := find_spikes(pairs.samples(free), pairs.follows)).any():
+            notes.append(f"Outliers left out, as spikes in a run: {spikes.sum():,}.")
+        pairs = denoised(raw := pairs[~spikes])
+    fit = learn(
+        pairs.samples(free),
+        rng,
+        pairs.follows if recorded else None,
+        problem.X.periodic,
+        origin == "checked",
+        recorded and not in_runs,
+    )
+    if hidden := creeping(fit.model, raw.z, raw.moves):
+        notes.append("A state with coarse readings never changes, so it may creep unseen.")
     nominal = Modelled(problem, fit.model, free, tuple(limits[:1]))
     members = [replace(nominal, limits=(limit,)) for limit in limits[1:]]
     members += [replace(nominal, model=model) for model in (*hidden, *fit.members)]
-    gaps = inputs = None
-    if not designed:
-        z, a = problem.sample(PROBES, rng)
-        if inputs := _recorded_range(u, problem, free):
-            a[:, : u.shape[1]] = (
-                inputs.origin + a[:, : u.shape[1]] * (inputs.upper - inputs.lower) / 2
-            )
-            notes.append("The recorded inputs cover only part of U, and inner uses no others.")
-        probes, stray = problem.regressors(z, a[:, free]), usable.copy()
-        stray[usable] = _unexplained(fit, points[usable], moves[usable])
-        if gaps := find_gaps(points[~stray], points[stray], probes, rng):
-            notes.append(
-                f"About {100 * (gaps(probes) > 0).mean():.2g}% of the "
-                f"{'states and inputs' if U and free else 'states'} have no data nearby. "
-                "There the best guess extrapolates."
-            )
-    error = np.quantile(np.abs(moves[usable] - fit.model(points[usable])), 0.999, axis=0)
+    error = np.quantile(
+        np.abs(raw[~fit.outliers].samples(free).residuals(fit.model)), 0.999, axis=0
+    )
     facts = {"pairs": len(data), "model": fit.name, "held_out_error": float(fit.misses.mean())}
-    log.info(
-        "Model: %s, with an error of %.2g and %d members.",
-        fit.name,
-        fit.misses.mean(),
-        len(members),
-    )
+    log.info("Model: %(model)s, with an error of %(held_out_error).2g.", facts)
     found = Identified(
-        nominal, facts, (*notes, *fit.notes), tuple(members), gaps, feedback, inputs, error
+        nominal, facts, (*notes, *fit.notes), tuple(members), feedback=feedback, error=error
     )
-    if found.persistently_exciting:
+    if not recorded:
         return found
-    note = (
-        "The recorded input is a function of the state, so the data say nothing of other "
-        "inputs: the best guess and inner are for that feedback, and outer is all of X. "
-        "To learn more, record again with a random signal added to the input."
+    found = _with_gaps(found, pairs, points[exits], fit, rng)
+    return _with_record(found, pairs[~fit.outliers], raw[~fit.outliers], fit, sensor_noise_only)
+
+
+def _free_inputs(
+    pairs: Pairs, recorded: bool, rng: np.random.Generator
+) -> tuple[tuple[int, ...], Model | None, Array]:
+    """The actions that the state does not determine, a model of the rest, and how far pairs go."""
+    U, far = pairs.problem.U, row_max(np.abs(pairs.z + pairs.moves))
+    if U is None or not recorded:
+        return tuple(range(pairs.a.shape[1])), None, far
+    tied, feedback = find_feedback(
+        embed(pairs.z, pairs.problem.X.periodic), pairs.a, pairs.moves.clip(-FAR, FAR), rng
     )
-    return replace(found, notes=(*found.notes, note))
+    if tied:
+        far[U.unit.margin(pairs.a) > 1e-6] = np.inf  # the feedback asks too much there
+    return tuple(axis for axis in range(U.dim) if axis not in tied), feedback, far
 
 
-def _recorded_range(u: Array, problem: Problem, free: tuple[int, ...]) -> Box | None:
-    if problem.U is None:
+def _with_gaps(
+    found: Identified, pairs: Pairs, exits: Array, fit: Fit, rng: np.random.Generator
+) -> Identified:
+    nominal, problem = found.nominal, pairs.problem
+    assert isinstance(nominal, Modelled)
+    if not found.persistently_exciting:
+        found = found.noting(
+            "The recorded input is a function of the state, so the data say nothing of other "
+            "inputs: the best guess and inner are for that feedback, and outer is all of X. "
+            "To learn more, record again with a random signal added to the input."
+        )
+    z, a = problem.sample(PROBES, rng)
+    if inputs := _recorded_range(pairs, nominal.free):
+        a = inputs.origin + a * (inputs.upper - inputs.lower) / 2
+        found = found.noting("The recorded inputs cover only part of U, and inner uses no others.")
+    samples, probes = pairs.samples(nominal.free), nominal.points(z, a)
+    stray = _unexplained(fit, samples)
+    steps = np.linalg.norm(np.diff(samples.points, axis=0, prepend=0), axis=1)
+    distinct = int(np.where(pairs.follows, steps.clip(max=_ALIKE) / _ALIKE, 1).sum()) + len(exits)
+    if gaps := find_gaps(
+        np.r_[samples.points[~stray], exits], samples.points[stray], distinct, probes, rng
+    ):
+        found = found.noting(
+            f"About {100 * (gaps(probes) > 0).mean():.3g}% of the "
+            f"{'states and inputs' if nominal.free else 'states'} have no data nearby. "
+            "There the best guess extrapolates."
+        )
+    return replace(found, gaps=gaps, inputs=inputs)
+
+
+def _recorded_range(pairs: Pairs, free: tuple[int, ...]) -> Box | None:
+    if pairs.problem.U is None:
         return None
-    whole, ends = problem.U.unit, np.array([u.min(axis=0), u.max(axis=0)])
+    whole, ends = pairs.problem.U.unit, np.array([pairs.a.min(axis=0), pairs.a.max(axis=0)])
     bounds = np.array([whole.lower, whole.upper])
     # Uniform points of a ball or a polytope, too, seldom come near its bounding box.
-    usual = whole.sample(min(len(u), 20_000) // 12 + 1)
+    usual = whole.sample(min(len(pairs), 20_000) // 12 + 1)
     short = np.array([ends[0] > usual.min(axis=0) + 0.01, ends[1] < usual.max(axis=0) - 0.01])
     short &= np.isin(np.arange(whole.dim), free)
     return Box(*np.where(short, ends.clip(*bounds), bounds)) if short.any() else None
 
 
-def _unexplained(fit: Fit, points: Array, moves: Array) -> Array:
+def _unexplained(fit: Fit, samples: Samples) -> Array:
     """The pairs that the model and all its members miss by far more than they usually do."""
-    misses = np.linalg.norm(moves - fit.model(points), axis=1)
-    limit = max(10 * np.median(misses), 0.05 * np.linalg.norm(moves, axis=1).mean())
+    misses = samples.misses(fit.model)
+    limit = max(10 * np.median(misses), 0.05 * np.linalg.norm(samples.targets, axis=1).mean())
     stray = misses > limit
     for member in fit.members:
-        stray[stray] = np.linalg.norm(moves[stray] - member(points[stray]), axis=1) > limit
+        stray[stray] = samples[stray].misses(member) > limit
     return stray
 
 
-def fewest_pairs(regressors: int) -> int:
-    return 5 * regressors + 10
-
-
-def _in_unit_coordinates(data: Transitions, problem: Problem) -> tuple[Array, Array, Array, Array]:
-    """z, z⁺, the actions, and which rows go on from the row before."""
-    X, domains = problem.X, [domain for domain in (problem.U, problem.W) if domain]
-    z, a = X.to_unit(data.x), np.empty((len(data), 0))
-    if data.u is not None:
-        parts = np.split(data.u, [domains[0].dim], axis=1)
-        a = np.hstack([domain.to_unit(part) for domain, part in zip(domains, parts, strict=False)])
-    near = row_max(np.abs(z)) <= _NEAR
-    if near.sum() < (fewest := fewest_pairs(X.dim + len(X.periodic) + a.shape[1])):
-        raise ValueError(
-            f"Only {near.sum():,} pairs lie in or near X, and a model needs at least {fewest}. "
-            "Record more, or check X's bounds and units."
+def _with_record(
+    found: Identified, pairs: Pairs, raw: Pairs, fit: Fit, sensor_noise_only: bool
+) -> Identified:
+    """With what the model fails to predict, and what that says of the log."""
+    nominal, error = found.nominal, found.error
+    assert isinstance(nominal, Modelled)
+    assert error is not None
+    samples, delay = pairs.samples(nominal.free), 0
+    residuals, unsmoothed = (
+        samples.residuals(fit.model),
+        raw.samples(nominal.free).residuals(fit.model),
+    )
+    size = np.abs(residuals).mean() / (np.abs(pairs.moves).mean() + 1e-300)
+    replayed = size > _NEGLIGIBLE and not sensor_noise_only and (pairs.in_runs or fit.noisy)
+    if pairs.in_runs and (delay := find_delay(pairs, residuals)):
+        replayed, steps = True, f"{delay} {'step' if delay == 1 else 'steps'}"
+        found = found.noting(
+            f"The inputs act {steps} late, and inner allows for that. For a larger set, shift the "
+            "inputs by as many rows, and add those that are still to act as states."
         )
-    follows = np.r_[False, (data.x[1:] == data.x_next[:-1]).all(axis=1) & near[:-1]]
-    return z[near], X.to_unit(data.x_next[near]), a[near], follows[near]
+    elif pairs.in_runs and lacks_a_state(pairs, unsmoothed):
+        replayed, (corrections, residuals) = True, run_to_run(pairs, samples.points, residuals)
+        models = (Offset(fit.model, np.zeros(1), each) for each in corrections)
+        members = [replace(nominal, model=each) for each in models]
+        found = replace(found, members=(*members, *found.members)).noting(
+            "Earlier rows predict what the model misses. So a state or a parameter was not "
+            "logged, such as a speed, an actuator's lag or a load, and inner allows for what it "
+            "did in the log. For a larger set, log it too. rates= (--rates) derives speeds from "
+            "positions."
+        )
+    record = keep_record(
+        pairs, residuals if replayed else None, 0 if replayed else float(error.max())
+    )
+    return replace(found, record=replace(record, delay=delay))

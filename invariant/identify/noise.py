@@ -7,11 +7,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from invariant.arrays import Array
+from invariant.arrays import Array, times
 from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Samples
 from invariant.identify.linear import trimmed
 from invariant.identify.monomials import Monomials
+
+_WILD = 9  # times the median residual, which is six standard deviations
+
+
+def _trimmed_residuals(samples: Samples) -> Array:
+    terms = Monomials.at_most(samples.dim, min(len(samples) / 10, 70), degree=7)
+    return samples.residuals(trimmed(terms, samples.thinned(4000))[0])
+
+
+def find_spikes(samples: Samples, follows: Array) -> Array:
+    """In runs: the pairs into and out of a wild reading.
+
+    A jump that the next row does not undo, such as a bounce, really happened.
+    """
+    residuals = _trimmed_residuals(samples)
+    scaled = residuals / np.median(np.abs(residuals), axis=0).clip(1e-9)
+    size, net = (np.abs(each).max(axis=1) for each in (scaled, scaled + np.roll(scaled, 1, axis=0)))
+    undone = follows & (size > _WILD) & (net < 0.35 * size)
+    undone &= undone.mean() < 0.005  # many are noise with heavy tails, such as an encoder's
+    at_an_end = ~follows | ~np.roll(follows, -1)
+    return undone | np.roll(undone, -1) | (at_an_end & find_outliers(samples))
 
 
 def find_outliers(samples: Samples) -> Array:
@@ -19,11 +40,10 @@ def find_outliers(samples: Samples) -> Array:
 
     The comparison with neighbours keeps a region where the system really behaves otherwise.
     """
-    terms = Monomials.at_most(samples.dim, min(len(samples) / 10, 70), degree=7)
-    residuals = samples.residuals(trimmed(terms, samples.thinned(4000))[0])
+    residuals = _trimmed_residuals(samples)
     usual = np.median(np.abs(residuals), axis=0).clip(1e-9)
     size = np.abs(residuals / usual).max(axis=1)
-    suspects = np.flatnonzero(size > 9)  # six standard deviations
+    suspects = np.flatnonzero(size > _WILD)
     outliers = np.zeros(len(samples), bool)
     if suspects.size and len(samples) > 50:
         near = KDTree(samples.points, balanced_tree=False).query(
@@ -43,8 +63,11 @@ def pattern_share(model: Model, samples: Samples) -> float:
     some = samples.thinned(20_000)
     residuals = some.residuals(model)
     misses = np.linalg.norm(residuals, axis=1)
-    rows = np.arange(0, len(some), 1 + len(some) // 2000)
-    near = KDTree(some.points, balanced_tree=False).query(some.points[rows], [2], eps=0.5)[1][:, 0]
+    rows, others = (np.flatnonzero(some.block % 2 == side) for side in (0, 1))  # of other runs
+    rows = rows[:: 1 + len(rows) // 2000]
+    near = others[
+        KDTree(some.points[others], balanced_tree=False).query(some.points[rows], eps=0.5)[1]
+    ]
     products = (residuals[rows] * residuals[near]).sum(axis=1)
     if np.median(misses) < 0.5 * misses.mean() or np.mean(products > 0) > 0.65:
         return 1.0
@@ -114,15 +137,15 @@ def without_bias(
 
 @dataclass(frozen=True, eq=False)
 class Offset(Model):
-    """A model plus a constant, and plus `growth` times the first axes of the point."""
+    """A model plus a constant, and plus the point times a matrix."""
 
     model: Model
     offset: Array
-    growth: float = 0.0
+    slopes: Array | None = None
 
     def __call__(self, points: Array) -> Array:
         values = self.model(points) + self.offset
-        return values + self.growth * points[:, : values.shape[1]] if self.growth else values
+        return values if self.slopes is None else values + times(points, self.slopes)
 
     @property
     def cost(self) -> float:

@@ -17,7 +17,7 @@ from invariant.arrays import Array, blocks, by_case, by_columns, chosen, clip
 from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Refitted, Samples
 from invariant.identify.gate import fit_gate
-from invariant.identify.linear import LeastSquares, Linear, Terms
+from invariant.identify.linear import LeastSquares, Linear, Terms, trimmed
 from invariant.identify.local import fit_local
 from invariant.identify.monomials import Monomials
 
@@ -241,6 +241,9 @@ def _grow_pieces(samples: Samples, finest: float) -> tuple[tuple[Linear, ...], A
             tolerances.append(tolerance)
             rest = np.delete(np.arange(len(samples)), members)
             samples, untried = samples[rest], untried[rest]
+    if pieces and samples.dim + 2 <= len(samples) < 4 * patch:  # such as a few bounces in a log
+        pieces.append(trimmed(Monomials(samples.dim, 1), samples)[0])
+        tolerances.append(max(3 * float(np.median(samples.misses(pieces[-1]))), finest))
     return tuple(pieces), np.array(tolerances)
 
 

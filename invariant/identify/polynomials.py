@@ -67,6 +67,18 @@ def trimmed_polynomials(train: Samples, misses: Array) -> Iterator[list[Candidat
     yield batch
 
 
+def rough_model(samples: Samples) -> Linear:
+    """A polynomial that is quick to fit, with no term that noise would explain."""
+    terms = Monomials.at_most(samples.dim, min(len(samples) / 10, 70), degree=5)
+    fits = LeastSquares(terms, some := samples.thinned(30_000))
+    ladder = [Monomials(samples.dim, degree) for degree in range(1, terms.degree + 1)]
+    errors = np.array([fits.squared_error(each.size) for each in ladder]) + 1e-300
+    criteria = len(some) * np.log(errors).sum(axis=1) + np.log(len(some)) * np.array(
+        [each.size for each in ladder]
+    )
+    return _pruned(LeastSquares(ladder[criteria.argmin()], some))
+
+
 def _refit_trimmed(terms: Monomials, samples: Samples) -> Refitted:
     return _refit(terms, trimmed(terms, samples.thinned(40_000))[1])
 

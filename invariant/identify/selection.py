@@ -31,7 +31,6 @@ FAMILIES: tuple[Family, ...] = (
     cascade_networks,
 )
 
-_BLOCKS = 100
 _EXACT = 1e-6  # an error this small, as a share of a typical target, leaves nothing to gain
 _STAND_IN = 3e-5  # likewise, for a model whose answers are checked against the map itself
 _CLOSE = 5  # times such an error: not worth the time of another family
@@ -52,29 +51,26 @@ class Fit:
     members: list[Model]
     misses: Array
     notes: list[str]
+    outliers: Array
+    noisy: bool  # whether the residuals are noise, rather than the model's own error
 
 
 def learn(
-    points: Array,
-    targets: Array,
+    samples: Samples,
     rng: np.random.Generator,
     follows: Array | None = None,
-    exact: bool = False,
     periodic: tuple[int, ...] = (),
     checked: bool = False,
+    outliers_possible: bool = False,
 ) -> Fit:
-    """Fit targets to points, whose rows are in the order recorded.
+    """Fit the targets to the points.
 
-    Where the targets are the increments of the points' first axes, pass `follows`, which marks the
-    rows that go on from the previous row. Then noise on those axes is allowed for, unless they are
-    `periodic`. `exact` data hold no outliers. A model whose answers are `checked` against the map
-    itself may be a little rougher.
+    Where the targets are the recorded increments of the points' first axes, pass `follows`, which
+    marks the rows that go on from the previous row. Then noise on those axes is allowed for, unless
+    they are `periodic`. A model whose answers are `checked` against a map may be a little rougher.
     """
-    samples = Samples(
-        points, targets, np.arange(len(points)) * min(_BLOCKS, len(points)) // len(points)
-    )
-    notes = []
-    outliers = np.zeros(len(samples), bool) if exact else find_outliers(samples)
+    notes, targets = [], samples.targets
+    outliers = find_outliers(samples) if outliers_possible else np.zeros(len(samples), bool)
     typical = max(np.linalg.norm(targets[~outliers], axis=1).mean(), 1e-7)
     enough = (_STAND_IN if checked else _EXACT) * typical
     tried = _try_families(samples[~outliers], enough)
@@ -97,15 +93,17 @@ def learn(
             members.append(refitted.model)
             refitted = best.refit(without_bias(best, refitted.model, samples, variance, rng))
     members += refitted.members
+    in_runs = follows is not None and bool(follows.mean() > 0.5)
     if inexact:
         members += _bootstrap(
             refitted,
             misses.mean(),
-            pattern,
+            pattern * (not in_runs),  # the residuals of runs are replayed, which covers a pattern
             _DRAWS if misses.mean() > _SLIGHT * typical else 1,
+            in_runs,
             rng,
         )
-    return Fit(best.name, refitted.model, members, misses, notes)
+    return Fit(best.name, refitted.model, members, misses, notes, outliers, pattern < 1)
 
 
 def _split(samples: Samples) -> tuple[Samples, Samples]:
@@ -146,12 +144,17 @@ def _simplest_of_the_best(
 
 
 def _bootstrap(
-    refitted: Refitted, held_out_error: float, pattern: float, draws: int, rng: np.random.Generator
+    refitted: Refitted,
+    held_out_error: float,
+    pattern: float,
+    draws: int,
+    in_runs: bool,
+    rng: np.random.Generator,
 ) -> list[Model]:
     """The wild cluster bootstrap: fits to the residuals with random signs.
 
-    Neighbouring rows share a sign. Then an error that has a pattern counts in full, where noise
-    averages out.
+    Neighbouring rows share a sign, and so in turn do those of a run. Then an error that has a
+    pattern counts in full, where noise averages out.
     """
     samples = refitted.samples
     residuals = samples.residuals(refitted.richer)
@@ -159,8 +162,9 @@ def _bootstrap(
     # A fit takes up some of the errors at its own rows.
     residuals *= _DOUBT * np.clip(held_out_error / np.linalg.norm(residuals, axis=1).mean(), 1, 30)
     members = []
-    for _ in range(draws):
+    for draw in range(draws):
         cell = KDTree(rng.choice(samples.points, _CELLS)).query(samples.points)[1]
+        cell = samples.block % _CELLS if draw % 2 and in_runs else cell
         flipped = residuals * rng.choice([-1, 1], _CELLS)[cell, None]
         member = refitted.fit_to(fitted + flipped)
         # A fit cannot follow all of a pattern that it missed before, so its size is made up.

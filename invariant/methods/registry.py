@@ -56,7 +56,7 @@ METHODS = {
     "lookahead": Method(
         "best guess",
         "estimate",
-        settings=("budget",),
+        settings=("budget", "noise"),
         accepts=("inputs", "disturbances", "seed"),
         parts=("outer", "inner"),
     ),

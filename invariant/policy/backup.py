@@ -32,7 +32,11 @@ _GAIN_A_COST = 1e-4  # of the set, which a policy must gain for each factor e in
 
 
 def close_loop(
-    model: Dynamics, rng: np.random.Generator, inputs: Box | None = None, quick: bool = False
+    model: Dynamics,
+    rng: np.random.Generator,
+    inputs: Box | None = None,
+    quick: bool = False,
+    policy: Model | None = None,
 ) -> tuple[Loop, ...]:
     """The model under a backup policy: one loop for each disturbance that it has to withstand.
 
@@ -41,13 +45,14 @@ def close_loop(
         rng: Draws the states to train on.
         inputs: The part of U to use, in its unit coordinates.
         quick: Train no network.
+        policy: The policy, if it is given.
     """
     problem, planner = model.problem, Planner(model)
     if not problem.action_dim:
         return (Loop(model),)
     pushes = steady_pushes(planner, rng) if problem.W else np.empty((1, 0))
-    loops = [Loop(model, None, Steady(w) if problem.W else None) for w in pushes]
-    if problem.U:
+    loops = [Loop(model, policy, Steady(w) if problem.W else None) for w in pushes]
+    if problem.U and policy is None:
         loops = _steered(
             planner,
             loops,

@@ -66,7 +66,7 @@ def train(
             return np.array([loop.action(z) for loop in closed])[scenario, np.arange(len(z))]
 
         run = planner.run(starts[rows], lambda _, z: action(z))
-        policy = closed[0].policy and run.backward(closed[0].policy, X.periodic)
+        policy = run.backward(closed[0].policy, X.periodic) if closed[0].policy else None
         weights, last = (
             _loss_slopes(run, regulator, X) if helpful else (-run.weights, 0 * run.states[0])
         )

@@ -148,7 +148,7 @@ def _with_gaps(
     """The old faces stay. Holes were known by the recorded points round them."""
     X, U = nominal.problem.X, nominal.problem.U
     holes = (
-        find_gaps(old.points, probes[:0], probes, np.random.default_rng(0))
+        find_gaps(old.points, probes[:0], len(old.points), probes, np.random.default_rng(0))
         if len(old.points)
         else None
     )

@@ -32,7 +32,7 @@ KINDS = {
     "ridge": ("identify.ridge.Ridge", "layers output"),
     "piecewise": ("identify.piecewise.Piecewise", "pieces gate ranges lean small boxes"),
     "local": ("identify.local.Local", "anchors terms coefficients"),
-    "offset": ("identify.noise.Offset", "model offset growth"),
+    "offset": ("identify.noise.Offset", "model offset slopes"),
     "gaps": ("identify.coverage.Gaps", "normals offsets centers radii"),
     "neighbours": ("storage.format1.NeighbourVote", "points exits votes"),
     "network": ("policy.laws.Network", "domain middle reach direct layers"),
@@ -40,7 +40,7 @@ KINDS = {
     "steady": ("policy.laws.Steady", "value"),
     "tied": ("policy.laws.Tied", "policy feedback axes domain"),
     "map": ("dynamics.Simulated", "problem"),
-    "model": ("dynamics.Modelled", "problem move=model free limits"),
+    "model": ("dynamics.Modelled", "problem move=model free limits additive"),
     "loop": ("rollout.loop.Loop", "dynamics policy disturbance stride"),
     "terminal-set": ("rollout.terminal.TerminalSet", "metric centers radii periodic beyond"),
     "look-ahead": (
@@ -53,8 +53,9 @@ KINDS = {
     ),
     "identified": (
         "identify.identification.Identified",
-        "nominal facts notes members gaps feedback inputs error",
+        "nominal facts notes members gaps feedback inputs error record",
     ),
+    "record": ("identify.runs.Record", "states run_length noise starts doomed doomed_run delay"),
     "closed-form": (
         "sets.closed_form.ClosedForm",
         "domain features coefficients level facts names",

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from invariant.identify.base import Samples
 from invariant.identify.coverage import PROBES, find_gaps
 from invariant.identify.monomials import Monomials
 from invariant.identify.selection import learn
@@ -15,7 +16,7 @@ def uniform(count, dim=2, seed=0):
 def fitted(function, points, noise=0.0):
     rng = np.random.default_rng(1)
     targets = function(points)
-    return learn(points, targets + noise * rng.normal(size=targets.shape), rng)
+    return learn(Samples.in_blocks(points, targets + noise * rng.normal(size=targets.shape)), rng)
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
@@ -57,7 +58,9 @@ def test_under_noise_the_members_bracket_the_truth():
 
 def gaps_of(points, stray=None):
     stray = points[:0] if stray is None else stray
-    return find_gaps(points, stray, uniform(PROBES, points.shape[1], 1), np.random.default_rng(0))
+    return find_gaps(
+        points, stray, len(points), uniform(PROBES, points.shape[1], 1), np.random.default_rng(0)
+    )
 
 
 @pytest.mark.parametrize(("count", "dim"), [(3000, 1), (3000, 2), (3000, 4), (3000, 10), (300, 10)])

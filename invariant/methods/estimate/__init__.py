@@ -2,5 +2,6 @@
 
 from invariant.methods.estimate.method import estimate
 from invariant.methods.estimate.result import Estimate
+from invariant.methods.estimate.suggestions import Suggestions
 
-__all__ = ["Estimate", "estimate"]
+__all__ = ["Estimate", "Suggestions", "estimate"]

@@ -52,7 +52,12 @@ class Answers:
         pool, exact = partial(self._pool, sure), sure.first.loops[0]
         if not pool(0).safe.any():
             return self._constant("inner", False, "Too few of the states tried surely stay in X.")
-        if pool(0).safe.all() and pool(1).safe.all() and sure.holds(self._rim()).all():
+        if (
+            pool(0).safe.all()
+            and not self._contradicted()
+            and pool(1).safe.all()
+            and sure.holds(self._rim()).all()
+        ):
             everything = self._constant("inner", True)
             if exact.policy is None:
                 return everything
@@ -65,7 +70,10 @@ class Answers:
             )
         loops = self._modelled(sure.first.loops)
         whole = Fitted(
-            Rollout(loops, sure.first.horizon // loops[0].stride // 2, sure.first.terminal), 0, True
+            Rollout(loops, sure.first.horizon // loops[0].stride // 2, sure.first.terminal),
+            0,
+            True,
+            self.labels.identified.is_noisy,
         )
 
         def step(z: Array) -> Array:
@@ -90,6 +98,11 @@ class Answers:
             return found
 
         found, bound = calibrated(choose, pool)
+        found = self._within_the_record(found, bound)
+        if not found.claims(pool(0).z[pool(0).safe]).any() and found.noisy:
+            return self._constant(
+                "inner", False, "From every state, the noise seen in the data leaves X too often."
+            )
         if found.rollout.must_arrive and found.rollout.terminal is None:
             return self._constant(
                 "inner", False, "No region was found in which orbits surely gather."
@@ -137,6 +150,31 @@ class Answers:
     def volume_samples(self) -> int:
         cost = max(self.labels.guess.cost * (1 + len(self.labels.identified.members)), 1)
         return int(np.clip(2 * _WORK / cost, 4000, 100_000))
+
+    def _contradicted(self) -> bool:
+        record = self.labels.identified.record
+        return record is not None and record.doomed is not None and len(record.doomed) > 0
+
+    def _within_the_record(self, found: Fitted, bound: float) -> Fitted:
+        """Lower the level until the risk explains the recorded runs that go from inner out of X."""
+        record = self.labels.identified.record
+        if record is None or record.doomed is None or record.doomed_run is None:
+            return found
+        claimed = found.claims(record.doomed)
+        values, runs = found.rollout(record.doomed[claimed]), record.doomed_run[claimed]
+        deepest = np.sort([values[runs == run].min() for run in np.unique(runs)])
+        started = (
+            found.claims(record.states[:: 1 + len(record.states) // 2000]).mean()
+            * self.labels.identified.facts["pairs"]
+            / record.run_length
+        )
+        log.debug("%d of about %d recorded runs go from inner out of X.", len(deepest), started)
+        allowed = int(started * bound + 2 * np.sqrt(started * bound))
+        return (
+            replace(found, level=float(deepest[allowed]) - 1e-9)
+            if len(deepest) > allowed
+            else found
+        )
 
     def _pool(self, labeller: Labeller, number: int) -> Pool:
         key = (labeller if labeller.tests else labeller.first), number
@@ -195,12 +233,20 @@ class Answers:
             return []
         dynamics = loop.dynamics
         assert isinstance(dynamics, Modelled)
-        models = (Offset(dynamics.model, np.zeros(1), factor * error) for factor in _BRACKETS)
+        identity = np.eye(dynamics.points(z, loop.action(z)).shape[1], loop.X.dim)
+        models = (
+            Offset(dynamics.model, np.zeros(1), factor * error * identity) for factor in _BRACKETS
+        )
         return [replace(loop, dynamics=replace(dynamics, model=model)) for model in models]
 
     def _form(self, found: Fitted, bound: float, **more: float) -> LookaheadForm:
         name, error = ("inner", "excess") if found.inner else ("outer", "missed")
         promise = f"{error} at most {100 * bound:.2g}% with {CONFIDENCE:.0%} confidence"
+        if found.noisy:
+            promise = (
+                f"at most {100 * bound:.2g}% of runs leave X within {self.labels.risk_horizon:,} "
+                f"steps under the noise seen, with {CONFIDENCE:.0%} confidence"
+            )
         rollout, facts = found.rollout, {"method": name, "calibrated": promise, **more}
         log.info(
             "%s: %d strides of %d steps through %d models, at level %.2g; %s.",

@@ -44,7 +44,7 @@ def spend(
             data = Transitions(
                 x[order], results[order], np.hstack(others)[order] if others else None
             )
-            fits.append(identify(data, problem, rng, designed=True))
+            fits.append(identify(data, problem, rng, "called"))
             bar.update(len(new))
             if not fits[-1].members:
                 break  # the model is exact, so that further calls would be wasted

@@ -22,11 +22,13 @@ CONFIDENCE = 0.95
 FULL_POOL = 32_000  # safe states. Where labels are slow a pool holds fewer, and so do other samples
 # The bound on inner's excess and on what outer misses, with a full pool and with a small one.
 _TARGETS = (3e-4, 1e-3)
+_RISK = 2.5e-3  # the bound under noise, on the share of runs from inner that leave X
 _STRAYS = 3
 _THRESHOLDS = -np.geomspace(1e-6, 1, 76)  # each is 1.2 times the last
 _CLEARANCE = 2  # thresholds that are kept from a wrong claim, as others like it were not drawn
 # Penalties, against 1 for the share of the set on which no claim is made:
 _WRONG = 300  # for the share that is claimed wrongly
+_WRONG_IF_NOISY = 120
 _WRONG_ON_EDGE = 4  # for the share of states near the claim's edge that are
 _LEAK = 40  # for the share of inner that leaves inner in one step, beyond this:
 MOST_LEAK = 4e-4
@@ -54,6 +56,7 @@ class Fitted:
     rollout: Rollout
     level: float
     inner: bool
+    noisy: bool = False  # whether labels are single random runs, so that some fail anywhere
 
     @property
     def sign(self) -> int:
@@ -92,7 +95,7 @@ def choose_formula(
     table.add(z, safe == whole.inner, weights)
     if step:
         table.add_leaks(step(z[safe]))
-    for _ in range(_SEARCHES if label else 0):
+    for _ in range(_SEARCHES if label and not whole.noisy else 0):
         assert label is not None
         edge = _edge_states(found := table.best(), z, int(_SEGMENTS * effort), rng)
         wrong = edge[label(edge) < np.inf]
@@ -118,6 +121,7 @@ def calibrated(
         error, true = "excess" if found.inner else "missed", int(fresh.safe.sum())
         # A test that allowed no wrong state at all would fail on every stray one.
         target = np.clip(error_bound(error, _STRAYS, true, confidence), *_TARGETS)
+        target = max(target, _RISK * found.noisy)
         allowed = max(most_wrong(error, target, true, confidence), 0)
         others = fresh.z[fresh.safe != found.inner]
         wrong = np.sort(found.sign * found.rollout(others[found.claims(others)]))
@@ -138,7 +142,7 @@ class _Table:
 
     def __init__(self, formula: Fitted, may_last: bool) -> None:
         whole = self.whole = formula.rollout
-        self.inner, self.sign = formula.inner, formula.sign
+        self.formula, self.inner, self.sign = formula, formula.inner, formula.sign
         self.combined = np.min if formula.inner == whole.worst_case else np.max  # over the loops
         self.counts = np.unique(np.r_[0, np.geomspace(1, whole.steps, 36)].astype(int)).tolist()
         self.variants = np.flatnonzero(np.repeat([self.inner, may_last], len(self.counts)))
@@ -148,9 +152,14 @@ class _Table:
     def add(self, z: Array, right: Array, weights: Array) -> None:
         """More states, whether a claim about each would be right, and their shares of the set."""
         ranks = self._ranks(z)
-        ranks += (~right & (ranks > 0)) * np.uint8(_CLEARANCE)
+        ranks += (~right & (ranks > 0)) * np.uint8(0 if self.formula.noisy else _CLEARANCE)
         self.ranks = np.concatenate([self.ranks, ranks], axis=2)
-        self.gains = np.r_[self.gains, np.where(right, weights, -_WRONG * weights)]
+        self.gains = np.r_[
+            self.gains,
+            np.where(
+                right, weights, -(_WRONG_IF_NOISY if self.formula.noisy else _WRONG) * weights
+            ),
+        ]
 
     def add_leaks(self, successors: Array) -> None:
         """Penalise a claim on one of the first states, unless its successor is claimed too."""
@@ -177,8 +186,10 @@ class _Table:
             must_arrive=not lasts,
             delayed=delayed,
         )
-        return Fitted(
-            rollout, self.sign * float(_THRESHOLDS[worths[size][row].argmax()]), self.inner
+        return replace(
+            self.formula,
+            rollout=rollout,
+            level=self.sign * float(_THRESHOLDS[worths[size][row].argmax()]),
         )
 
     def _ranks(self, z: Array) -> Array:

@@ -12,7 +12,7 @@ from invariant.domains import Box
 from invariant.dynamics import Dynamics, Modelled, Simulated
 from invariant.identify import Identified, identify
 from invariant.policy import close_loop
-from invariant.policy.laws import Tied
+from invariant.policy.laws import Steady, Tied
 from invariant.rollout import Lookahead, Loop, exit_times, follow, look_ahead
 
 _UNIFORM, _ALONG_ORBITS = 12_000, 18_000  # calls of a map that its stand-in is learned from
@@ -31,7 +31,8 @@ def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
     error = max(
         np.abs(member.move(z, a) - nominal.move(z, a)).mean() for member in identified.members
     )
-    relaxation = min(30 * float(error), _MOST_RELAXATION)
+    worst = 0.0 if identified.error is None else float(identified.error.max())
+    relaxation = min(max(30 * float(error), worst), _MOST_RELAXATION)
     steps, terminal = min(strict.horizon, 2000), strict.terminal
     saved = (
         np.isinf(exit_times(loops[0].coarse, z, steps, terminal, relaxation)).mean()
@@ -53,9 +54,12 @@ def closed_loops(
     if not (U and identified.feedback and isinstance(nominal, Modelled)):
         return close_loop(model, rng, inputs)
     tied = tuple(axis for axis in range(U.dim) if axis not in nominal.free)
-    loops = close_loop(model, rng, inputs, quick=len(tied) == U.dim)
+    policy = Tied(Steady(np.zeros(U.dim)), identified.feedback, tied, U.unit)
+    if len(tied) == U.dim:
+        return close_loop(model, rng, policy=policy)
+    loops = close_loop(model, rng, inputs)
     assert loops[0].policy is not None
-    policy = Tied(loops[0].policy, identified.feedback, tied, U.unit)
+    policy = replace(policy, policy=loops[0].policy)
     return tuple(replace(loop, policy=policy) for loop in loops)
 
 
@@ -77,7 +81,7 @@ def stand_in(
         )[:, : problem.input_dim]
     x, *others = problem.arguments(z[order := rng.permutation(len(z))], a[order])
     data = Transitions(x, dynamics.call(x, *others), np.hstack(others) if others else None)
-    return identify(data, problem, rng, designed=True, checked=True)
+    return identify(data, problem, rng, "checked")
 
 
 def _visited(guess: Lookahead, rng: np.random.Generator) -> Array:

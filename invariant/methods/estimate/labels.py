@@ -7,17 +7,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from invariant.arrays import Array
 from invariant.dynamics import Modelled
 from invariant.identify import Identified
+from invariant.identify.coverage import Gaps
 from invariant.methods.estimate.formulas import MOST_STEPS
 from invariant.methods.estimate.guess import closed_loops, stand_in
+from invariant.methods.estimate.replay import Replay
 from invariant.policy import Planner, TrajectorySearch
 from invariant.policy.choices import choices
 from invariant.policy.laws import Steady
-from invariant.rollout import Lookahead, Loop, look_ahead
+from invariant.rollout import Lookahead, Loop, exit_times, look_ahead
 
+_RISK_HORIZON = 500  # steps, or about so many strides where steps are short
 _MEMBERS_WITH_DISTURBANCES = 4  # as each runs under every disturbance
 
 
@@ -76,22 +81,44 @@ class Labels:
         if not self.guess.share:
             return Labeller(self.guess, (), True)
         if isinstance(nominal := identified.nominal, Modelled) and identified.has_gaps:
-            limits = (*nominal.limits, identified.gaps) if identified.gaps else nominal.limits
+            gaps = identified.gaps and _without_harmless_holes(
+                identified.gaps, self.guess, self._rng(3)
+            )
+            limits = (*nominal.limits, gaps) if gaps else nominal.limits
             loops = closed_loops(
                 identified, replace(nominal, limits=limits), self._rng(1), identified.inputs
             )
-        tests = []
+        tests: list[tuple[Callable[[Array], Array], float]] = []
         if problem.W:
             search = TrajectorySearch(
                 Planner(self.models[0]), self.through(self.models[0], loops), False
             )
             tests.append((search, search.cost))
         members = identified.members[: _MEMBERS_WITH_DISTURBANCES if problem.W else None]
-        if not (members or identified.has_gaps or tests or self.guess.relaxation):
+        if not (
+            members or identified.has_gaps or identified.is_noisy or tests or self.guess.relaxation
+        ):
             return Labeller(self.guess, (), True)
         loops += tuple(loop.coarse for member in members for loop in self.through(member, loops))
-        return Labeller(
-            look_ahead(loops, self._rng(2), tests=[test for test, _ in tests]), tuple(tests), True
+        first = look_ahead(loops, self._rng(2), tests=[test for test, _ in tests])
+        if identified.record and identified.is_noisy:
+            # Noise is kept within X alone. The gaps have a margin of their own.
+            replay = Replay(
+                replace(loops[0], dynamics=nominal), identified.record, self.risk_horizon
+            )
+            tests.append((replay, replay.cost))
+        return Labeller(first, tuple(tests), True)
+
+    @property
+    def risk_horizon(self) -> int:
+        """The steps for which `inner` bounds the risk under noise."""
+        stride = self.guess.loops[0].coarse.stride
+        return int(
+            np.clip(
+                self.guess.horizon,
+                _RISK_HORIZON * stride // 2 if stride > 1 else _RISK_HORIZON,
+                2 * _RISK_HORIZON * stride,
+            )
         )
 
     @cached_property
@@ -102,7 +129,9 @@ class Labels:
             return Labeller(guess, (), False)
         # An orbit that outlasts the longest formula cannot be ruled out by one.
         horizon = min(guess.horizon, MOST_STEPS * guess.loops[0].coarse.stride)
-        terminal = guess.terminal and replace(guess.terminal, beyond=identified.gaps)
+        terminal = guess.terminal and replace(
+            guess.terminal, beyond=None if problem.action_dim else identified.gaps
+        )
         first = replace(
             guess,
             horizons=(horizon,) * len(guess.loops),
@@ -148,3 +177,33 @@ class Labels:
 
     def _rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, 1, purpose])
+
+
+def _without_harmless_holes(gaps: Gaps, guess: Lookahead, rng: np.random.Generator) -> Gaps | None:
+    """A hole that safe states surround is harmless: an orbit can only come out into them."""
+    loop, dim = guess.loops[0], guess.loops[0].X.dim
+    if len(gaps.radii) and not loop.X.periodic:
+        hole = connected_components(
+            cdist(gaps.centers, gaps.centers) < gaps.radii[:, None] + gaps.radii
+        )[1]
+        ball = np.arange(len(hole)).repeat(100)
+        away = rng.normal(size=(len(ball), gaps.centers.shape[1]))
+        rim = gaps.centers[ball] + 1.01 * gaps.radii[ball, None] * away / np.linalg.norm(
+            away, axis=1, keepdims=True
+        )
+        z, outer_faces = rim[:, :dim], replace(gaps, centers=gaps.centers[:0], radii=gaps.radii[:0])
+        open_ = (loop.X.margin(z) > 0) | (
+            loop.pace > gaps.radii[ball]
+        )  # a long step could leap the rim
+        harmful = np.isin(hole, hole[ball[open_]])
+        for _ in range(2):  # orbits from a rim must also keep out of the holes that are harmful
+            known = replace(outer_faces, centers=gaps.centers[harmful], radii=gaps.radii[harmful])
+            assert isinstance(loop.dynamics, Modelled)
+            limited = replace(
+                loop, dynamics=replace(loop.dynamics, limits=(known,) if known.cost else ())
+            )
+            rows = np.flatnonzero(~harmful[ball])
+            lost = exit_times(limited.coarse, z[rows], 2 * guess.late_exit + 100) < np.inf
+            harmful |= np.isin(hole, hole[ball[rows[lost]]])
+        gaps = replace(gaps, centers=gaps.centers[harmful], radii=gaps.radii[harmful])
+    return gaps if gaps.cost else None

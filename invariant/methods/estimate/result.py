@@ -11,18 +11,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from invariant import storage
-from invariant.arrays import Array, as_rows
+from invariant.arrays import Array, as_rows, whole_number
 from invariant.data import Simulator
 from invariant.domains import Domain, Finite
 from invariant.dynamics import Simulated
 from invariant.identify import Identified
+from invariant.limits import require_at_most
 from invariant.methods.estimate.answers import Answers
 from invariant.methods.estimate.guess import best_guess
 from invariant.methods.estimate.labels import Labels
 from invariant.methods.estimate.safety_filter import SafetyFilter
+from invariant.methods.estimate.suggestions import Suggestions, suggest
 from invariant.problem import Problem
 from invariant.rollout import Lookahead
 from invariant.sets import Formula, LookaheadForm, StateSet, Volume
+
+_MOST_SUGGESTIONS = 1000
+_WANTING = 0.1  # of the best guess: if inner lacks more for want of data, the summary says so
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,6 +144,17 @@ class Estimate(StateSet):
         )
         return passes[0] if single else passes
 
+    def suggest(self, count: int = 10) -> Suggestions:
+        """Starting states for so many more runs, whose data would enlarge `inner` most."""
+        if self._identified.record is None:
+            raise ValueError(
+                "Only a result from recorded data has runs to suggest. Estimate from the log."
+            )
+        require_at_most(whole_number(count, "count"), _MOST_SUGGESTIONS, "runs", "Ask for fewer.")
+        return suggest(
+            self._identified, self._guess, self.inner, count, np.random.default_rng([self._seed, 2])
+        )
+
     def holds(self, z: Array) -> Array:
         return self._guess.holds(z)
 
@@ -154,6 +170,8 @@ class Estimate(StateSet):
         for name, found in (("", self), ("outer_", self.outer), ("inner_", self.inner)):
             volume = found.volume()
             facts |= {f"{name}volume": volume, f"{name}volume_error": volume.error}
+        if promise := self.inner.facts.get("calibrated"):
+            facts["inner_promise"] = promise
         notes = [*self._identified.notes, *self._once("notes", self._notes)]
         notes += [note for form in (self.outer, self.inner) for note in form.facts.get("notes", ())]
         return {**facts, "undecided_share_of_X": self.undecided, "notes": tuple(notes)}
@@ -196,6 +214,15 @@ class Estimate(StateSet):
         elif not guess.share:
             what = "best guess" if self.undecided else "set"
             notes.append(f"The {what} is empty, or has no volume: every state tried leaves X.")
+        lacking = min(self.undecided, self.volume().share - self.inner.volume().share)
+        if self._identified.record and lacking > _WANTING * self.volume().share:
+            starts = "; ".join(
+                ", ".join(f"{value:.3g}" for value in x) for x in self.suggest(3).states
+            )
+            notes.append(
+                f"inner is small for want of data. Runs from these states would enlarge it most, "
+                f"though they are not known to be safe: {starts}. suggest() gives more."
+            )
         if not guess.settled:
             notes.append(
                 "Orbits had not settled, so the best guess holds only for the horizon, "

@@ -54,33 +54,45 @@ class SafetyFilter:
 
     def passes(self, z: Array, u: Array, rate: float) -> Array:
         allowed = np.abs(self._allowed(z, u) - u).max(axis=1) <= 1e-9
-        return allowed & self._confirmed(z, u, self._predicted_safe(z, u[:, None], rate)[:, 0])
+        return allowed & self._confirmed(
+            z, u, self._excess(z, u[:, None], rate).max(axis=0)[:, 0] <= 0
+        )
 
     def __call__(self, z: Array, wanted: Array, rate: float) -> Array:
         """The allowed input nearest to the wish that passes, on the way to the backup input."""
         u = self._allowed(z, wanted)
         for block in blocks(len(z), 2000):
             y, own = z[block], u[block]
-            found = self._predicted_safe(y, own[:, None], rate)[:, 0]
-            if not found.all():
-                own[~found], found[~found] = self._blended(y[~found], own[~found], rate)
+            excess = self._excess(y, own[:, None], rate)[..., 0]
+            found, rows = excess.max(axis=0) <= 0, np.flatnonzero(excess.max(axis=0) > 0)
+            if len(rows):
+                # The search tries only the successor that was worst for the wish.
+                own[rows], found[rows] = self._blended(
+                    y[rows], own[rows], rate, excess[:, rows].argmax(axis=0)
+                )
+                if len(excess) > 1:
+                    found[rows] = (
+                        self._excess(y[rows], own[rows, None], rate).max(axis=0)[:, 0] <= 0
+                    )
             if not (found := self._confirmed(y, own, found)).all():
                 own[~found] = self.backup(y[~found])
         return u
 
-    def _blended(self, z: Array, wish: Array, rate: float) -> tuple[Array, Array]:
+    def _blended(self, z: Array, wish: Array, rate: float, successor: Array) -> tuple[Array, Array]:
         rows = np.arange(len(z))
         if isinstance(self.U, Finite):
             tries = self.U.points[
                 np.linalg.norm(wish[:, None] - self.U.points, axis=2).argsort(axis=1)
             ]
-            safe = self._predicted_safe(z, tries, rate)
+            safe = self._excess(z, tries, rate, successor)[0] <= 0
             return tries[rows, first := safe.argmax(axis=1)], safe[rows, first]
         best, found = self.backup(z), np.zeros(len(z), bool)
         for _ in range(_ROUNDS):
             line = wish[:, None] + np.linspace(0, 1, _BLENDS + 1)[:, None] * (best - wish)[:, None]
             line = saturate(self.U, line.reshape(-1, self.U.dim)).reshape(line.shape)
-            safe = np.c_[self._predicted_safe(z, line[:, 1:-1], rate), np.ones(len(z), bool)]
+            safe = np.c_[
+                self._excess(z, line[:, 1:-1], rate, successor)[0] <= 0, np.ones(len(z), bool)
+            ]
             first = safe.argmax(axis=1)
             wish, best, found = (
                 line[rows, first],
@@ -97,22 +109,29 @@ class SafetyFilter:
             else u
         )
 
-    def _predicted_safe(self, z: Array, tries: Array, rate: float) -> Array:
-        """For inputs (K, A, m): whether every successor has v ≤ (1 − rate)·v(z), and v ≤ 0."""
-        count, rollout, level = tries.shape[1], self.inner.rollout, self.inner.level
+    def _excess(self, z: Array, tries: Array, rate: float, successor: Array | None = None) -> Array:
+        """By how much v passes (1 − rate)·v(z), or 0, after inputs (K, A, m). Shape (S, K, A).
+
+        The S successors are those of all disturbances and errors, or the one named for each state.
+        """
+        count, level = tries.shape[1], self.inner.level
         starts, u = z.repeat(count, axis=0), tries.reshape(-1, self.U.dim)
         ends, broken = [], np.zeros(len(u), bool)
         for w in self._disturbances(starts):
-            ends.append(self.dynamics.step(starts, a := np.concatenate([u, w], axis=1)))
+            end = self.dynamics.step(starts, a := np.concatenate([u, w], axis=1))
+            ends += [end + offset for offset in self._offsets]
             # The formula's own dynamics know where there are no data.
-            for dynamics in (self.dynamics, rollout.loops[0].dynamics):
+            for dynamics in (self.dynamics, self.inner.rollout.loops[0].dynamics):
                 if (violation := dynamics.violation(starts, a)) is not None:
                     broken |= violation > 0
-        states = np.concatenate([z, *(end + offset for end in ends for offset in self._offsets)])
-        values = self._rollout(states, level - BAND, level) - level
+        if successor is not None:
+            ends = [np.array(ends)[successor.repeat(count), np.arange(len(u))]]
+        values = self._rollout(np.concatenate([z, *ends]), level - BAND, level) - level
         limit = (1 - rate) * np.clip(values[: len(z)], -BAND, 0)
-        worst = values[len(z) :].reshape(-1, len(z), count).max(axis=0)
-        return (worst <= limit[:, None]) & ~broken.reshape(-1, count)
+        return np.maximum(
+            values[len(z) :].reshape(-1, len(z), count) - limit[:, None],
+            2.0 * broken.reshape(-1, count) - 1,
+        )
 
     def _confirmed(self, z: Array, u: Array, found: Array) -> Array:
         if isinstance(self.dynamics, Simulated):

@@ -133,7 +133,7 @@ def test_an_exact_model_leaves_the_rest_of_the_budget():
     [
         (inv.sample(spiral, SQUARE, 10), {}, "at least 20"),
         (inv.sample(spiral, SQUARE, 100), {"budget": 50}, "budget is for a map"),
-        (inv.sample(spiral, SQUARE, 100), {"disturbances": [0]}, "disturbances is for a map"),
+        (inv.sample(spiral, SQUARE, 100), {"disturbances": [0]}, "adds to the next state"),
         (inv.sample(spiral, SQUARE, 100), {"inputs": [0, 1]}, "record 0 inputs"),
         (spiral, {"budget": 5}, "budget must be"),
         (np.eye(2), {}, "Transitions"),

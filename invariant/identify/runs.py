@@ -1,0 +1,187 @@
+"""What the order of a log's rows tells, which single pairs cannot.
+
+Summed along a run, the residuals of sensor noise cancel, those of process noise grow as a random
+walk does, and those of a state that was not logged grow faster still.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solveh_banded
+
+from invariant.arrays import Array
+from invariant.identify.pairs import Pairs
+from invariant.identify.polynomials import rough_model
+
+_SPANS = (2, 4, 8, 16, 32)  # rows over which readings may be smoothed
+_SMOOTHED_TRAVEL = 0.4  # half-widths that a state may move in such a span
+_PASSES = 4  # each with a better rough model
+_PERSISTENT = 2.0  # times a random walk's growth from 8 rows to 32: the residuals have a memory
+_WIDER = 1.15  # than the runs that differ most, as others may differ a little more
+_NOTABLE = 0.01  # of a typical move: smaller residuals are not worth a remark
+_DELAYED = 0.3  # of the residuals' variance, which earlier inputs explain
+_LONGEST_DELAY = 8
+_MOST_ROWS = 200_000  # that are kept to replay
+_MOST_SHOWN = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """What is kept of the data, in unit coordinates.
+
+    Attributes:
+        states: Some of the recorded states. With `noise`, there is one for each of its rows.
+        run_length: The rows in a typical run.
+        noise: The model's residuals in their order, if they are to be replayed as process noise.
+        starts: The rows of `noise` at which runs start.
+        doomed: Recorded states of X from which the run went on to leave X.
+        doomed_run: For each of those, the number of its run.
+        delay: The steps by which the inputs act late.
+    """
+
+    states: Array
+    run_length: int = 1
+    noise: Array | None = None
+    starts: Array | None = None
+    doomed: Array | None = None
+    doomed_run: Array | None = None
+    delay: int = 0
+
+
+def summed(pairs: Pairs, residuals: Array, span: int) -> Array:
+    """The sums of `span` residuals in a row, wherever those belong to one run."""
+    totals = np.cumsum(np.vstack([0 * residuals[:1], residuals]), axis=0)
+    whole = pairs.run[span - 1 :] == pairs.run[: len(pairs) - span + 1]
+    return (totals[span:] - totals[:-span])[whole]
+
+
+def growth(pairs: Pairs, residuals: Array, span: int) -> Array:
+    """For each axis, the mean square of such sums over that of one residual."""
+    if span >= len(pairs) or len(sums := summed(pairs, residuals, span)) < 10 * span:
+        return np.full(residuals.shape[1], np.nan)
+    return np.square(sums).mean(axis=0) / (np.square(residuals).mean(axis=0) + 1e-300)
+
+
+def denoised(pairs: Pairs) -> Pairs:
+    """The runs without their sensor noise, on the axes where it outweighs all else.
+
+    A rough model accounts for the motion, and Whittaker's smoother takes the noise out of the sum
+    of its residuals. A model that is fitted to the result is in effect judged over many steps.
+    """
+    clean, pace = pairs, np.median(np.linalg.norm(pairs.moves, axis=1))
+    # Each run has one more reading than pairs, and each pair starts at one of these.
+    at = np.arange(len(pairs)) + pairs.run
+    for _ in range(_PASSES):
+        residuals = pairs.moves - rough_model(samples := clean.samples())(samples.points)
+        spans = np.zeros(pairs.z.shape[1])
+        for span in _SPANS:
+            if span * np.median(np.linalg.norm(pairs.moves - residuals, axis=1)) < _SMOOTHED_TRAVEL:
+                spans[
+                    (growth(pairs, residuals, span) < 1.8) & (spans == span // 2 * (span > 2))
+                ] = span
+        if not spans.any() or np.abs(residuals).mean() < 1e-6 * pace:
+            return pairs
+        totals = np.zeros((at[-1] + 2, len(spans)))
+        totals[at + 1] = residuals
+        totals, noise = totals.cumsum(axis=0), np.zeros(totals.shape)
+        for axis in np.flatnonzero(spans):
+            noise[:, axis] = totals[:, axis] - _whittaker(
+                totals[:, axis], at[pairs.follows], spans[axis]
+            )
+        clean = replace(pairs, z=pairs.z - noise[at], moves=pairs.moves - noise[at + 1] + noise[at])
+    return clean
+
+
+def _whittaker(values: Array, middles: Array, span: float) -> Array:
+    """The nearest series whose second differences, at these places, are small."""
+    weights = np.zeros(len(values))
+    weights[middles] = (span / 2) ** 4
+    before, after = np.roll(weights, 1), np.roll(weights, -1)
+    bands = [1 + before + 4 * weights + after, -2 * (weights + after), after]
+    return solveh_banded(np.array(bands), values, lower=True)
+
+
+def find_delay(pairs: Pairs, residuals: Array) -> int:
+    """The steps by which the inputs act late, if earlier inputs explain much of the residuals."""
+    u, shares = pairs.a[:, : pairs.problem.input_dim], [_DELAYED]
+    for delay in range(1, min(_LONGEST_DELAY, len(pairs) - 1) + 1) if u.size else ():
+        rows = delay + np.flatnonzero(pairs.run[delay:] == pairs.run[:-delay])
+        changes = np.c_[u[rows - delay] - u[rows], u[rows]]
+        if len(rows) < 50 * changes.shape[1]:
+            break
+        left = residuals[rows] - changes @ np.linalg.lstsq(changes, residuals[rows])[0]
+        shares.append(
+            np.max(
+                1
+                - left.var(axis=0) / (residuals[rows].var(axis=0) + 1e-24)
+                - (residuals[rows].std(axis=0) < _NOTABLE * pairs.moves.std(axis=0))
+            )
+        )
+    return int(np.argmax(shares))
+
+
+def lacks_a_state(pairs: Pairs, residuals: Array) -> bool:
+    """Whether the past predicts the residuals, which it cannot if the logged state is the whole."""
+    short, long = (growth(pairs, residuals, span) for span in (8, 32))
+    notable = np.sqrt(long) * residuals.std(axis=0) / 32 > _NOTABLE * pairs.moves.std(axis=0)
+    return bool((notable & (long > 4 * _PERSISTENT * short)).any())
+
+
+def run_to_run(pairs: Pairs, points: Array, residuals: Array) -> tuple[list[Array], Array]:
+    """For a parameter that differs between runs: extreme linear corrections, and what they leave.
+
+    There are none unless the correction from the first half of a run also serves for its second.
+    """
+    runs = [
+        rows
+        for rows in np.split(np.arange(len(pairs)), np.flatnonzero(~pairs.follows)[1:])[:500]
+        if len(rows) >= 20 * points.shape[1]
+    ]
+
+    def correction(rows: Array) -> Array:
+        gram = points[rows].T @ points[rows]
+        return np.linalg.solve(
+            gram + 1e-3 * np.trace(gram) * np.eye(len(gram)), points[rows].T @ residuals[rows]
+        )
+
+    def size(values: Array) -> float:
+        """Of the sums of eight rows, in which sensor noise has mostly cancelled."""
+        totals = values.cumsum(axis=0)
+        return float(np.square(totals[8:] - totals[:-8]).sum())
+
+    halves = [np.array_split(rows, 2) for rows in runs]
+    before = sum(size(residuals[late]) for _, late in halves)
+    after = sum(size(residuals[late] - points[late] @ correction(early)) for early, late in halves)
+    if len(runs) < 5 or after > 0.4 * before:
+        return [], residuals
+    corrections, left = np.array([correction(rows) for rows in runs]), residuals.copy()
+    for rows, own in zip(runs, corrections, strict=True):
+        left[rows] -= points[rows] @ own
+    scores = np.linalg.svd(corrections.reshape(len(runs), -1), full_matrices=False)[0][:, :2]
+    return [_WIDER * corrections[k] for k in {*scores.argmin(axis=0), *scores.argmax(axis=0)}], left
+
+
+def keep_record(pairs: Pairs, residuals: Array | None, allowance: float) -> Record:
+    """`residuals` are to be replayed. A reading may lie `allowance` outside X through noise."""
+    X, firsts = pairs.problem.X.unit, np.flatnonzero(~pairs.follows)
+    record = Record(
+        pairs.z[:: -(-len(pairs) // _MOST_SHOWN)],
+        int(np.median(np.diff(np.r_[firsts, len(pairs)]))),
+    )
+    if residuals is not None:
+        record = replace(
+            record,
+            states=pairs.z[:_MOST_ROWS],
+            noise=residuals[:_MOST_ROWS],
+            starts=firsts[firsts < _MOST_ROWS],
+        )
+    if pairs.problem.action_dim:  # other inputs might have kept those runs in X
+        return record
+    inside = X.margin(pairs.z) <= allowance
+    stay = np.cumsum(~(pairs.follows & np.roll(inside, 1))) - 1  # the number of a stay in X
+    exits = np.unique(stay[inside & (X.margin(pairs.z + pairs.moves) > allowance)])
+    rows = np.flatnonzero(np.isin(stay, exits) & (X.margin(pairs.z) <= 0))
+    rows = rows[:: -(-len(rows) // 20_000) or 1]
+    return replace(record, doomed=pairs.z[rows], doomed_run=pairs.run[rows])

@@ -1,0 +1,98 @@
+"""Orbits under process noise: the model's recorded residuals are added to them again.
+
+They are added in their order, so sensor noise cancels, and all else piles up as it did on the rig.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from invariant.arrays import Array, blocks, by_columns, chosen, pick
+from invariant.dynamics import ROUNDING
+from invariant.identify.runs import Record
+from invariant.progress import progress
+from invariant.rollout import Loop
+from invariant.rollout.orbits import BLOCK
+
+# Of so many places in the log, a run replays from the one whose state is nearest to its own. The
+# effect of a load or a lag depends on the state.
+_MATCHED = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """One random run from each state, of so many steps."""
+
+    loop: Loop
+    record: Record
+    horizon: int
+
+    @property
+    def cost(self) -> float:
+        return self.horizon / self._loop.stride * (self._loop.cost + 10 * self.loop.X.dim)
+
+    def __call__(self, z: Array) -> Array:
+        """Whether each run stays in X."""
+        stays = np.zeros(len(z), bool)
+        with progress("Replaying the noise", len(z)) as bar:
+            for block in blocks(len(z), BLOCK):
+                stays[block][self._survivors(z[block])] = True
+                bar.update(block.stop - block.start)
+        return stays
+
+    @cached_property
+    def _loop(self) -> Loop:
+        return self.loop if self.record.delay else self.loop.coarse
+
+    @cached_property
+    def _pushes(self) -> Array:
+        """For each row, the sum of the residuals in a stride from there."""
+        noise, stride = self.record.noise, self._loop.stride
+        assert noise is not None
+        totals = np.cumsum(
+            np.vstack([0 * noise[:1], np.resize(noise, (len(noise) + stride, noise.shape[1]))]),
+            axis=0,
+        )
+        return by_columns(totals[stride:-1] - totals[: -stride - 1])
+
+    def _survivors(self, z: Array) -> Array:
+        loop, pushes, rows = self._loop, self._pushes, np.arange(len(z))
+        rng = np.random.default_rng(
+            np.abs(z[:4] * 1e9).astype(int).ravel()
+        )  # other states, other draws
+        assert self.record.starts is not None
+        # What was not logged often differs most at the start of a run.
+        anywhere = rng.integers(len(pushes), size=(_MATCHED, len(z)))
+        at = np.where(
+            rng.random(len(z)) < 0.5, rng.choice(self.record.starts, anywhere.shape), anywhere
+        )
+        at = chosen(at, np.square(self.record.states[at] - z).sum(axis=2).argmin(axis=0))
+        sign, z = rng.choice([-1.0, 1.0], len(z)), by_columns(z)
+        pending = [
+            rng.choice([-1.0, 1.0], (len(z), loop.dynamics.problem.input_dim))
+            for _ in range(self.record.delay)
+        ]
+        for k in range(0, self.horizon, loop.stride):
+            if self.record.delay:
+                a = loop.action(z).copy()
+                pending.append(a[:, : pending[0].shape[1]].copy())
+                a[:, : pending[0].shape[1]] = pending.pop(0)
+                margin = loop.dynamics.margin(z, a, z := loop.dynamics.step(z, a))
+            else:
+                z, margin = loop.advance(z)
+            z = z + sign[:, None] * pick(pushes, (at + k) % len(pushes))
+            if not (going := np.maximum(margin, loop.X.margin(z)) <= ROUNDING).all():
+                kept = np.flatnonzero(going)
+                rows, z, at, sign, pending = (
+                    rows[kept],
+                    pick(z, kept),
+                    at[kept],
+                    sign[kept],
+                    [u[kept] for u in pending],
+                )
+                if not len(rows):
+                    break
+        return rows
