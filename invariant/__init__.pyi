@@ -22,4 +22,6 @@ from .methods.sum_of_squares import sos as sos
 from .methods.two_function import two_function_lp as two_function_lp
 from .sets import ClosedForm as ClosedForm
 from .sets import Formula as Formula
+from .sets import InvariantEllipsoid as InvariantEllipsoid
+from .sets import InvariantPolytope as InvariantPolytope
 from .solvers import SolverError as SolverError

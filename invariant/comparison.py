@@ -63,10 +63,10 @@ class Comparison:
         return "\n".join([*lines, f"Errors are against {self.reference}."])
 
     def plot(self) -> Figure:
-        """Draw the sets side by side, in a new figure."""
-        from invariant.sets.plotting import side_by_side  # Matplotlib is slow to import
+        """Lay the outlines of the sets over the best guess, in a new figure."""
+        from invariant.sets.plotting import overlaid  # Matplotlib is slow to import
 
-        return side_by_side({row.method: row.found for row in self.rows if row.found}, self._truth)
+        return overlaid({row.method: row.found for row in self.rows if row.found}, self._truth)
 
 
 def compare(

@@ -1,6 +1,11 @@
 """Example systems, each a map with its domain. `invariant systems` lists them."""
 
-from systems.controlled import double_integrator, inverted_pendulum
+from systems.controlled import (
+    double_integrator,
+    inverted_pendulum,
+    planar_quadrotor,
+    pushed_cart_pole,
+)
 from systems.flows import cart_pole, flower, flower_sin, van_der_pol
 from systems.maps import (
     henon,
@@ -27,5 +32,7 @@ __all__ = [
     "julia_10d",
     "julia_map",
     "julia_product",
+    "planar_quadrotor",
+    "pushed_cart_pole",
     "van_der_pol",
 ]

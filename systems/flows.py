@@ -8,6 +8,7 @@ import numpy as np
 
 from invariant import Box, System, discretize
 from invariant.arrays import Array
+from systems.controlled import cart_and_pole
 
 
 def _flower(shape: Callable[[Array], Array], description: str) -> System:
@@ -19,7 +20,9 @@ def _flower(shape: Callable[[Array], Array], description: str) -> System:
             axis=-1,
         )
 
-    return System(discretize(field, 0.05), Box([-1, -1], [1, 1]), description=description)
+    return System(
+        discretize(field, 0.05, substeps=1), Box([-1, -1], [1, 1]), description=description
+    )
 
 
 def _van_der_pol(x: Array) -> Array:
@@ -29,21 +32,18 @@ def _van_der_pol(x: Array) -> Array:
 
 def _cart_pole(x: Array) -> Array:
     position, speed, angle, rate = x.T
-    force = np.clip(position + 2 * speed + 30 * angle + 8 * rate, -8, 8)
-    sin, cos = np.sin(angle), np.cos(angle)
-    push = (force + 0.1 * sin * (0.5 * rate**2 - 9.81 * cos)) / (1 + 0.1 * sin**2)
-    return np.stack([speed, push, rate, (9.81 * sin - push * cos) / 0.5], axis=-1)
+    return cart_and_pole(x, np.clip(position + 2 * speed + 30 * angle + 8 * rate, -8, 8))
 
 
 flower = _flower(lambda x: x, "two linear fields, switched on the diagonals (Korda 2020)")
 flower_sin = _flower(lambda x: np.sin(x * x * x), "the flower, with sin(x³) for x (Korda 2020)")
 van_der_pol = System(
-    discretize(_van_der_pol, 0.02),
+    discretize(_van_der_pol, 0.02, substeps=1),
     Box([-1.1, -1.1], [1.1, 1.1]),
     description="Van der Pol's oscillator in reversed time: the set is the inside of its cycle",
 )
 cart_pole = System(
-    discretize(_cart_pole, 0.05),
+    discretize(_cart_pole, 0.05, substeps=1),
     Box([-2, -3, -0.5, -3], [2, 3, 0.5, 3]),
     description="the textbook cart and pole under a saturated linear feedback",
 )

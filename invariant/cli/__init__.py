@@ -8,6 +8,7 @@ import click
 
 from invariant.cli.compare import compare
 from invariant.cli.estimate import estimate
+from invariant.cli.export import export
 from invariant.cli.sample import sample
 from invariant.cli.systems import systems
 from invariant.cli.validate import validate
@@ -28,7 +29,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[compare, estimate, sample, systems, validate],
+    commands=[compare, estimate, export, sample, systems, validate],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="invariant-sets")

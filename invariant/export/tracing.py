@@ -25,7 +25,7 @@ ELEMENTWISE = (
 _SPELLED_OTHERWISE: dict[str, Callable[..., Any]] = {
     "negative": lambda a: 0 - a,
     "square": lambda a: a * a,
-    "greater": lambda a, b: b < a,
+    "greater": lambda a, b: np.less(b, a),
 }
 
 
@@ -74,13 +74,15 @@ class Program:
 class Recurrence:
     """A formula: state = start(x); then `count` times state = step(state); then v = finish(state).
 
-    Once the first entry of the state is 0, further steps do not change v.
+    Once the first entry of the state is 0, further steps do not change v. `bounds` gives from a
+    state the least and the most that v can still be. A formula with no steps has none.
     """
 
     start: Program
     step: Program
     count: int
     finish: Program
+    bounds: Program | None = None
 
 
 def trace(function: Callable[[Any], Any], width: int) -> Program:

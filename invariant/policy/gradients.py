@@ -17,10 +17,12 @@ _NUDGE = 1e-6
 _JUMP = 1e3  # a steeper slope comes from a step across a switch or a seam, and says nothing
 
 
-def slopes(function: Callable[[Array], Array], points: Array) -> tuple[Array, Array]:
+def slopes(
+    function: Callable[[Array], Array], points: Array, nudge: float = _NUDGE
+) -> tuple[Array, Array]:
     """Values (K, m) and Jacobians (K, m, n), by differences that step towards the origin."""
     count, dim = points.shape
-    nudges = np.where(points > 0, -_NUDGE, _NUDGE).T
+    nudges = np.where(points > 0, -nudge, nudge).T
     tried = np.empty((dim, 1 + dim, count))
     tried[:] = points.T[:, None]
     tried[np.arange(dim), 1 + np.arange(dim)] += nudges

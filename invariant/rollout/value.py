@@ -85,11 +85,15 @@ class Rollout:
                 bar.update(block.stop - block.start)
         return values
 
-    def recurrence(self, start: Callable[[Array], Array], width: int, level: float) -> Recurrence:
+    def recurrence(
+        self, start: Callable[[Array], Array], width: int, level: float, only: int | None = None
+    ) -> Recurrence:
         """v − level as programs to export. `start` gives z from the `width` numbers of an argument.
 
-        Their state is whether any orbit goes on, k, and then each loop's worst, best and z.
+        Their state is whether any orbit goes on, k, and then each loop's worst, best and z. With
+        `only`, they give the value of the loop with that number alone.
         """
+        numbers = range(len(self.loops)) if only is None else [only]
         size = 2 + self.loops[0].X.dim
 
         def packed(k: Array, orbits: list[tuple[Array, Array, Array]]) -> Array:
@@ -103,25 +107,25 @@ class Rollout:
 
         def first(argument: Array) -> Array:
             z = start(argument)
-            return packed(
-                0 * z[:, 0], [self._start(number, z) for number in range(len(self.loops))]
-            )
+            return packed(0 * z[:, 0], [self._start(number, z) for number in numbers])
 
         def step(state: Array) -> Array:
             k, orbits = state[:, 1] + 1, []
-            for loop, (z, worst, best) in zip(self.loops, unpacked(state), strict=True):
-                moved, higher, lower = self._advance(loop, z, worst, best, k)
+            for number, (z, worst, best) in zip(numbers, unpacked(state), strict=True):
+                moved, higher, lower = self._advance(self.loops[number], z, worst, best, k)
                 # A finished orbit stands still, or its derivatives could overflow.
                 orbits.append((np.where((worst < best)[:, None], moved, z), higher, lower))
             return packed(k, orbits)
 
-        def finish(state: Array) -> Array:
-            ends = unpacked(state)
-            values = np.stack([b if self.must_arrive else np.minimum(w, b) for _, w, b in ends])
+        def value(state: Array, arrived: bool = self.must_arrive) -> Array:
+            values = np.stack([b if arrived else np.minimum(w, b) for _, w, b in unpacked(state)])
             return (values.max(axis=0) if self.worst_case else values.min(axis=0)) - level
 
-        whole = 2 + size * len(self.loops)
-        return Recurrence(trace(first, width), trace(step, whole), self.steps, trace(finish, whole))
+        def bounds(state: Array) -> Array:
+            return np.stack([value(state, False), value(state, True)]).T
+
+        later = [trace(each, 2 + size * len(numbers)) for each in (step, value, bounds)]
+        return Recurrence(trace(first, width), later[0], self.steps, *later[1:])
 
     def _start(self, number: int, z: Array) -> tuple[Array, Array, Array]:
         worst = self.loops[0].X.margin(z) / self._weight(0)

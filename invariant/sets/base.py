@@ -9,15 +9,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from invariant import storage
 from invariant.arrays import Array, Seed, in_blocks, per_state
 from invariant.data import Map, Transitions
 from invariant.domains import Domain
+from invariant.names import Key
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.typing import ColorType
 
 VOLUME_SAMPLES = 100_000
 
@@ -66,7 +69,7 @@ class StateSet(ABC):
         """What a plot shows, from the back to the front."""
         return {"set": self}
 
-    def contains(self, x: ArrayLike) -> Any:
+    def contains(self, x: ArrayLike) -> NDArray[np.bool_]:
         """Whether one state (n,), or each of many (K, n), is in the set."""
 
         def members(rows: Array) -> Array:
@@ -104,25 +107,65 @@ class StateSet(ABC):
         self,
         ax: Axes | None = None,
         *,
-        axes: Sequence[int] | None = None,
+        states: Sequence[Key] | None = None,
         at: ArrayLike | None = None,
         project: bool = False,
         data: Transitions | None = None,
         truth: Map | None = None,
+        color: ColorType | None = None,
+        label: str | None = None,
+        fill: bool | None = None,
+        resolution: int | None = None,
+        axes: Sequence[int] | None = None,
     ) -> Axes:
-        """Draw the set: a filled region on two axes, or a surface on three.
+        """Draw the set: a region for two states, or a surface for three.
+
+        Sets that are drawn on the same axes all stay visible, and share a legend.
 
         Args:
             ax: Matplotlib axes to draw on. By default, a new figure's.
-            axes: Numbers of the states to show. By default all, or the first two of four or more.
+            states: Numbers or names of the states to show. By default all, or the first two of
+                four or more.
             at: A state that fixes the other coordinates of a slice. By default, X's centre.
-            project: Show the set's shadow on the axes instead of a slice.
-            data: Transitions whose states to mark.
+            project: Show the set's shadow on those states instead of a slice.
+            data: Transitions whose states to mark. An estimate then also marks what is undecided.
             truth: A map without inputs, whose simulated invariant set to outline.
+            color: Any Matplotlib colour. By default each set on the axes gets another.
+            label: The set's name in the legend.
+            fill: Whether to fill the set or only outline it. By default the first set is filled.
+            resolution: The grid points along each state.
+            axes: The earlier name of `states`.
         """
-        from invariant.sets.plotting import plot  # Matplotlib is slow to import
+        from invariant.sets.plotting import Drawing, plot  # Matplotlib is slow to import
 
-        return plot(self, ax, axes, at, project, data, truth)
+        if axes is not None and states is not None:
+            raise ValueError("axes is the earlier name of states. Give only states.")
+        drawing = Drawing(self, color, label, fill, data, truth)
+        return plot(drawing, ax, axes if states is None else states, at, project, resolution)
+
+    def plot_pairs(
+        self,
+        figure: Figure | None = None,
+        *,
+        states: Sequence[Key] | None = None,
+        at: ArrayLike | None = None,
+        project: bool = False,
+        data: Transitions | None = None,
+        truth: Map | None = None,
+        color: ColorType | None = None,
+        label: str | None = None,
+        fill: bool | None = None,
+        resolution: int | None = None,
+    ) -> Figure:
+        """Draw a panel for each pair of states. Three states get their surface beside those.
+
+        Pass the figure of an earlier call to lay this set over it. The rest is as for `plot`, but
+        the surface gets a quarter of the resolution.
+        """
+        from invariant.sets.plotting import Drawing, plot_pairs
+
+        drawing = Drawing(self, color, label, fill, data, truth)
+        return plot_pairs(drawing, figure, states, at, project, resolution)
 
     def save(self, path: storage.PathLike) -> None:
         """Write the set to a file that `invariant.load` opens."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from invariant.arrays import Array, frozen, set_fields
 from invariant.bases import CustomBasis, Features
 from invariant.domains import Domain
-from invariant.export import Recurrence, trace
+from invariant.export import Recurrence
 from invariant.sets.formula import Formula
 
 
@@ -47,15 +47,13 @@ class ClosedForm(Formula):
     def _unit_gradient(self, z: Array) -> Array:
         return self.features.gradient(z, self.coefficients)
 
-    def _recurrence(self) -> Recurrence:
+    def _recurrence(self, to_unit: Callable[[Array], Array]) -> Recurrence:
         if isinstance(self.features, CustomBasis):
             raise ValueError(
                 "Cannot export this set: its basis is your own code. Use ThinPlate or Polynomial, "
                 "or combine your functions with the set's `coefficients` and `level` yourself."
             )
-        start = trace(lambda x: self.unit_value(self.domain.to_unit(x)), self.domain.dim)
-        unchanged = trace(lambda v: v, 1)
-        return Recurrence(start, unchanged, 0, unchanged)
+        return super()._recurrence(to_unit)
 
     def _size(self) -> dict[str, int]:
         return {"functions": self.features.size}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -38,8 +38,14 @@ class LookaheadForm(Formula):
     def _unit_gradient(self, z: Array) -> Array:
         return self.rollout.gradient(z)
 
-    def _recurrence(self) -> Recurrence:
-        return self.rollout.recurrence(self.domain.to_unit, self.domain.dim, self.level)
+    def _recurrence(self, to_unit: Callable[[Array], Array]) -> Recurrence:
+        return self.rollout.recurrence(to_unit, self.domain.dim, self.level)
+
+    def _parts(self) -> tuple[list[Recurrence], bool]:
+        rollout, dim = self.rollout, self.domain.dim
+        numbers = range(len(rollout.loops))
+        parts = [rollout.recurrence(lambda z: z, dim, self.level, only) for only in numbers]
+        return parts, rollout.worst_case
 
     def _usual_samples(self) -> int:
         return self.volume_samples

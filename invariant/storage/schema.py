@@ -64,6 +64,14 @@ KINDS = {
         "sets.lookahead_form.LookaheadForm",
         "domain rollout level facts names volume_samples",
     ),
+    "invariant-polytope": (
+        "sets.convex.InvariantPolytope",
+        "domain center input gain inputs disturbances facts names A b",
+    ),
+    "invariant-ellipsoid": (
+        "sets.convex.InvariantEllipsoid",
+        "domain center input gain inputs disturbances facts names P",
+    ),
     "estimate": (
         "methods.estimate.result.Estimate",
         "names identified=_identified seed=_seed known=_known",

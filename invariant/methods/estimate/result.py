@@ -12,19 +12,28 @@ from numpy.typing import ArrayLike
 
 from invariant import storage
 from invariant.arrays import Array, as_rows, whole_number
+from invariant.convex import find_ellipsoid, find_polytope
 from invariant.data import Simulator
 from invariant.domains import Domain, Finite
 from invariant.dynamics import Simulated
 from invariant.identify import Identified
 from invariant.limits import require_at_most
 from invariant.methods.estimate.answers import Answers
+from invariant.methods.estimate.embedded import EmbeddedFilter, model_error
 from invariant.methods.estimate.guess import best_guess
 from invariant.methods.estimate.labels import Labels
 from invariant.methods.estimate.safety_filter import SafetyFilter
 from invariant.methods.estimate.suggestions import Suggestions, suggest
 from invariant.problem import Problem
 from invariant.rollout import Lookahead
-from invariant.sets import Formula, LookaheadForm, StateSet, Volume
+from invariant.sets import (
+    Formula,
+    InvariantEllipsoid,
+    InvariantPolytope,
+    LookaheadForm,
+    StateSet,
+    Volume,
+)
 
 _MOST_SUGGESTIONS = 1000
 _WANTING = 0.1  # of the best guess: if inner lacks more for want of data, the summary says so
@@ -155,6 +164,44 @@ class Estimate(StateSet):
             self._identified, self._guess, self.inner, count, np.random.default_rng([self._seed, 2])
         )
 
+    def to_polytope(
+        self, *, gain: ArrayLike | None = None, center: ArrayLike | None = None
+    ) -> InvariantPolytope:
+        """For a linear system in a polytope: the largest invariant set, as A x ≤ b.
+
+        With inputs it is the largest under a linear feedback, which it holds too.
+
+        Args:
+            gain: Your own K in u = input − K (x − center). By default, the best of some LQRs'.
+            center: A state at or near the rest point to use. By default, the one that is furthest
+                within the limits.
+        """
+        rng = np.random.default_rng([self._seed, 3])
+        return find_polytope(self._callable, gain, center, rng)._with(names=self.names)
+
+    def to_ellipsoid(
+        self, *, gain: ArrayLike | None = None, center: ArrayLike | None = None
+    ) -> InvariantEllipsoid:
+        """A large ellipsoid within `inner`, round a stable rest point, that is invariant.
+
+        The arguments are those of `to_polytope`. By default the gain is chosen with the shape.
+        """
+        rng = np.random.default_rng([self._seed, 4])
+        found = find_ellipsoid(self._callable, lambda: self.inner, gain, center, rng)
+        return found._with(names=self.names)
+
+    def to_c(self, path: storage.PathLike, *, rate: float | None = None) -> None:
+        """Write `inner` as a C99 file and its header, with the safety filter if there are inputs.
+
+        For drone.c the functions are `drone_contains`, `drone_value`, `drone_input` and
+        `drone_policy`. `rate` is that of `safe_input`.
+        """
+        if self.inputs is None and rate is None:
+            return self.inner.to_c(path)
+        self._allowed_inputs()
+        guard = EmbeddedFilter(self._filter.inner, self._guess, self._model_error)
+        return guard.to_c(path, guard.usual_rate if rate is None else self._rate(rate))
+
     def holds(self, z: Array) -> Array:
         return self._guess.holds(z)
 
@@ -181,6 +228,8 @@ class Estimate(StateSet):
         self.summary()
         if "guess" in self._known:
             self._once("model", lambda: self._answers.labels.models[0])
+            if self.inputs and self._callable is self._identified:
+                self._model_error  # noqa: B018 (to_c needs it, and it needs the map)
         storage.write(path, self)
 
     def through(self, simulator: Simulator | None) -> Estimate:
@@ -239,6 +288,21 @@ class Estimate(StateSet):
         return self._once(
             "guess", lambda: best_guess(self._identified, np.random.default_rng([self._seed, 0]))
         )
+
+    @property
+    def _callable(self) -> Identified:
+        """With the model in place of a map that a saved file lacks."""
+        nominal = self._identified.nominal
+        if isinstance(nominal, Simulated) and not nominal.simulator and "model" in self._known:
+            return replace(
+                self._identified, nominal=self._known["model"], error=self._known.get("error")
+            )
+        return self._identified
+
+    @property
+    def _model_error(self) -> Array | None:
+        rng = np.random.default_rng([self._seed, 5])
+        return self._once("error", lambda: model_error(self._identified, self._steered_inner, rng))
 
     @cached_property
     def _answers(self) -> Answers:
