@@ -22,18 +22,13 @@ def controller(terminal):
         cost += (x[0] - TARGET) ** 2 + 0.01 * x[1] ** 2 + 1e-4 * u[k] ** 2
         constraints += [x - X.upper, X.lower - x]
     if terminal is not None:
-        # The formula is invariant only to within a hair on its very edge. So the plan ends 1e-3
-        # inside it, and may use that room only at a high price.
-        slack = casadi.SX.sym("slack")
-        u, cost = casadi.vertcat(u, slack), cost + 1e3 * slack
-        constraints.append(terminal(x) + 1e-3 - slack)
+        constraints.append(terminal(x))
     problem = {"x": u, "p": start, "f": cost, "g": casadi.vertcat(*constraints)}
     quiet = {"print_time": False, "ipopt.print_level": 0, "ipopt.sb": "yes"}
     solver = casadi.nlpsol("controller", "ipopt", problem, quiet)
-    lower, upper = np.r_[[-1] * HORIZON, 0][: u.numel()], np.r_[[1] * HORIZON, 1e-3][: u.numel()]
 
     def choose(state):
-        plan = solver(p=state, lbx=lower, ubx=upper, ubg=0)["x"]
+        plan = solver(p=state, lbx=U.lower, ubx=U.upper, ubg=0)["x"]
         return np.array(plan[0]).ravel() if solver.stats()["success"] else None
 
     return choose
@@ -55,8 +50,7 @@ ax = inner.plot()
 ax.plot(*plain.T, "--", color="#d55e00", label="no terminal set")
 ax.plot(*plain[-1], "x", color="#d55e00", markersize=9, label="infeasible")
 ax.plot(*guarded.T, color="black", label="inner as the terminal set")
-handles = [*ax.get_legend().legend_handles, *ax.lines]
-ax.legend(handles=handles, loc="lower left", fontsize="small")
+ax.legend(loc="lower left", fontsize="small")
 ax.set(xlabel="position", ylabel="speed")
 figure = ax.figure
 
