@@ -12,12 +12,13 @@ import traceback
 import numpy as np
 from joblib import Parallel, delayed
 from peers import yardstick
-from trials import SIZEABLE, autonomous, controlled, logs, suggestions
+from trials import SIZEABLE, autonomous, controlled, logs, stated, suggestions
 
 REPORTING = 10_000  # the first seed of the problems that nothing is tuned on
 KINDS = {
     "autonomous": (autonomous, 154),
     "controlled": (controlled, 50),
+    "stated": (stated, 40),
     "logs": (logs, 60),
     "suggestions": (suggestions, 20),
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 import families
 import numpy as np
 import rigs
+import statements
 from joblib import Memory
 
 import invariant as inv
@@ -83,6 +84,25 @@ def autonomous(seed):
         "outer excess": percent(outer & ~truth, truth),
         "outer missed": percent(truth & ~outer, truth),
         "guess": percent(result.contains(x[:5000]) != truth[:5000], truth[:5000]),
+        "seconds": seconds,
+    }
+
+
+def stated(seed):
+    rng, kind = np.random.default_rng(seed), statements.KINDS[seed % len(statements.KINDS)]
+    problem = kind(rng)
+    source, x = problem.source, problem.seen.sample(5000, rng)
+    if from_data := kind is not statements.coarse_flow and rng.random() < 0.4:
+        source = inv.sample(source, problem.seen, 5000, seed=seed)
+    result, seconds = timed_estimate(source, problem.X, **problem.settings)
+    truth, inner = np.isin(np.arange(len(x)), problem.truth(x)), result.inner.contains(x)
+    return {
+        "problem": f"{kind.__name__}, {x.shape[1]} states, {'pairs' if from_data else 'map'}",
+        "share": truth.mean(),
+        "unsafe": percent(inner & ~truth, truth),
+        "missed": percent(truth & ~inner, truth),
+        "outer missed": percent(truth & ~result.outer.contains(x), truth),
+        "guess": percent(result.contains(x) != truth, truth),
         "seconds": seconds,
     }
 

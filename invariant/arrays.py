@@ -36,10 +36,12 @@ def frozen(values: ArrayLike, name: str) -> Array:
     return array
 
 
-def as_vector(values: ArrayLike, name: str) -> Array:
+def as_vector(values: ArrayLike, name: str, or_else: float = np.nan) -> Array:
+    """Finite numbers, or the one infinity `or_else`."""
     vector = np.atleast_1d(frozen(values, name))
-    if vector.ndim != 1 or not vector.size or not np.isfinite(vector).all():
-        raise ValueError(f"{name} must be one finite number for each axis, not {values!s}.")
+    if vector.ndim != 1 or not vector.size or not (np.isfinite(vector) | (vector == or_else)).all():
+        other = "" if np.isnan(or_else) else f", or {or_else} for no limit"
+        raise ValueError(f"{name} must be one finite number for each axis{other}, not {values!s}.")
     return vector
 
 
@@ -144,7 +146,7 @@ def by_case(index: Array, cases: int, columns: Callable[[int, Array | slice], Ar
     return result
 
 
-def clip(values: Array, low: Array | float, high: Array | float) -> Array:
+def clip(values: Array | float, low: Array | float, high: Array | float) -> Array:
     """Faster than `numpy.clip` on short arrays, and it can be traced."""
     return np.minimum(np.maximum(values, low), high)
 

@@ -5,18 +5,22 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, reduce
 from math import comb
 
 import numpy as np
 
 from invariant.arrays import Array, by_columns, clip
-from invariant.data import Simulator
+from invariant.data import Simulator, flow_of
+from invariant.domains import Ball
+from invariant.domains.windowed import ENDLESS
 from invariant.problem import Problem
 
 ROUNDING = 1e-9  # a state this far outside X has not left it
-_MODEL_REACH = 1.05  # half-widths: orbits that graze X's edge still follow the model
 FAR = 20.0  # half-widths: a step that lands further away has left X, and tells no more than that
+_EXACT_BULGE = 1e-4  # half-widths by which a flow may stray from the chords that it is checked on
+_CHECKED_EVERY = 0.05  # half-widths along a flow, for the constraint function
+_MOST_PARTS = 32  # of a time step
 
 
 class Model(ABC):
@@ -46,12 +50,23 @@ class Dynamics(ABC):
 
     def violation(self, z: Array, a: Array) -> Array | None:
         """Positive where a limit other than X's is broken. None if there are no such limits."""
-        return None
+        return self.problem.violation(z, a)
 
     def margin(self, z: Array, a: Array, reached: Array) -> Array:
         """At most 0 if the step from z under a is allowed, and ends in X."""
-        margin, violation = self.problem.X.unit.margin(reached), self.violation(z, a)
-        return margin if violation is None else np.maximum(margin, violation)
+        return worst_of(self.problem.X.unit.margin(reached), self.violation(z, a))
+
+    def on_the_way(self, z: Array, a: Array, move: Array) -> Array | None:
+        """For a flow, the worst margin between z and z + move. None if the ends tell all."""
+        return self.problem.X.unit.crossing(z, move) if self.problem.continuous else None
+
+    def _in_parts(self, part: Dynamics, parts: int, z: Array, a: Array, move: Array) -> Array:
+        """`on_the_way`, on the chords of so many shorter steps."""
+        X, margins, end = self.problem.X.unit, [], z + move
+        for _ in range(parts - 1):
+            margins.append(X.crossing(z, short := part.move(z, a)))
+            margins += [X.margin(z := z + short), self.problem.violation(z, a, states_only=True)]
+        return worst_of(*margins, X.crossing(z, end - z))
 
     def step(self, z: Array, a: Array, steps: int = 1) -> Array:
         """The states after holding a, which is approximate for more than one step."""
@@ -73,16 +88,61 @@ class Simulated(Dynamics):
         if X.unit.margin(z).max(initial=0) > ROUNDING:
             z = X.unit.nearest(z)
         reached = (self.call(*self.problem.arguments(z, a)) - X.origin) / X.scale
-        return X.unit.difference(clip(by_columns(reached), -FAR - 1, FAR + 1), z)
+        low, high = X.unit_bounds
+        if X.is_windowed:  # only inf passes an infinite bound
+            ends = (np.where(np.abs(end) > 1.5 * ENDLESS, end / 2, 2 * end) for end in (low, high))
+            reached = np.where(np.isinf(reached), reached, clip(reached, *ends))
+        return X.unit.difference(clip(by_columns(reached), low - FAR, high + FAR), z)
+
+    def on_the_way(self, z: Array, a: Array, move: Array) -> Array | None:
+        chord = super().on_the_way(z, a, move)
+        if not self.problem.continuous or (parts := self.parts(_EXACT_BULGE)) == 1:
+            return chord
+        X = self.problem.X.unit
+        margin = worst_of(X.margin(z), X.margin(z + move), chord)
+        doubt = np.inf if self.problem.constraints else 2 * self._bulges.max()
+        if len(rows := np.flatnonzero((margin > -doubt) & (X.margin(z + move) <= doubt))):
+            margin[rows] = self._in_parts(self._exact_part, parts, z[rows], a[rows], move[rows])
+        return margin
+
+    def parts(self, bulge: float) -> int:
+        """Into how many chords to cut a flow's time step, to follow it so closely."""
+        counts = [np.sqrt(np.quantile(self._bulges, 0.9) / bulge), 1]
+        if self.problem.constraints and not self.problem.constraints.on_inputs.all():
+            moves = np.linalg.norm(self.move(*self.problem.sample(200, 0)), axis=1)
+            counts.append(np.quantile(moves.clip(max=2), 0.9) / _CHECKED_EVERY)
+        return min(int(np.ceil(max(counts))), _MOST_PARTS)
+
+    def part(self, parts: int) -> Simulated:
+        """A flow over one of so many parts of its time step."""
+        simulator = self._simulator()
+        if (flow := flow_of(simulator.step)) is None:
+            raise ValueError("This result is for a flow. Pass the map that discretize made.")
+        return Simulated(self.problem, Simulator(flow.part(parts), simulator.workers))
+
+    @cached_property
+    def _exact_part(self) -> Simulated:
+        return self.part(self.parts(_EXACT_BULGE))
+
+    @cached_property
+    def _bulges(self) -> Array:
+        """For some states, how far the flow is from its chord after half a time step."""
+        z, a = self.problem.sample(200, 0)
+        whole, half = self.move(z, a), self.part(2).move(z, a)
+        distances = Ball(np.zeros(z.shape[1]), 1).least_margin(-half, whole) + 1
+        return np.r_[0, distances[np.abs(whole).max(axis=1) < 4]]
 
     def call(self, *arguments: Array) -> Array:
         """The map, in the user's units."""
+        return self._simulator()(*arguments)
+
+    def _simulator(self) -> Simulator:
         if self.simulator is None:
             raise ValueError(
                 "This result looks ahead through your map, and saved files hold no code. "
                 "Use its inner and outer, or open it with load(path, step)."
             )
-        return self.simulator(*arguments)
+        return self.simulator
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +153,20 @@ class Modelled(Dynamics):
         free: The axes of the action that the models take. The data tie the others to the state.
         limits: Models whose values must be at most 0.
         additive: Whether the disturbance adds to the next state, in the state's own units.
+        part: For a flow that bends much in a time step, a model of one of so many `parts` of it.
     """
 
     model: Model
     free: tuple[int, ...]
     limits: tuple[Model, ...] = ()
     additive: bool = False
+    part: Modelled | None = None
+    parts: int = 1
 
     @property
     def cost(self) -> float:
-        return sum(each.cost for each in (self.model, *self.limits))
+        between = (self.parts - 1) * self.part.cost if self.part else 0
+        return between + sum(each.cost for each in (self.model, *self.limits))
 
     def move(self, z: Array, a: Array) -> Array:
         move, W = self.model(self.points(z, a)), self.problem.W
@@ -112,15 +176,24 @@ class Modelled(Dynamics):
 
     def violation(self, z: Array, a: Array) -> Array | None:
         if not self.limits:
-            return None
+            return super().violation(z, a)
         points = self.points(z, a)
-        return np.concatenate([limit(points).T for limit in self.limits]).max(axis=0)
+        own = np.concatenate([limit(points).T for limit in self.limits]).max(axis=0)
+        return worst_of(own, super().violation(z, a))
+
+    def on_the_way(self, z: Array, a: Array, move: Array) -> Array | None:
+        if self.part is None:
+            return super().on_the_way(z, a, move)
+        return self._in_parts(self.part, self.parts, z, a, move)
 
     def points(self, z: Array, a: Array) -> Array:
-        z = clip(self.problem.X.unit.wrap(z), -_MODEL_REACH, _MODEL_REACH)
-        return self.problem.regressors(
-            z, a if len(self.free) == a.shape[1] else a[:, list(self.free)]
-        )
+        free = a if len(self.free) == a.shape[1] else a[:, list(self.free)]
+        return self.problem.limit_points(z, free)
+
+
+def worst_of(*margins: Array | None) -> Array:
+    """The largest of the margins that there are."""
+    return reduce(np.maximum, [margin for margin in margins if margin is not None])
 
 
 def leap(move: Callable[[Array], Array], z: Array, first: Array, steps: int) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from invariant import storage
-from invariant.data import Map, Simulator
+from invariant.data import Map
 from invariant.methods.estimate import Estimate
 from invariant.sets import StateSet
 
@@ -22,5 +22,5 @@ def load(path: storage.PathLike, step: Map | None = None) -> Any:
     if not isinstance(found, StateSet):
         raise ValueError(f"{path} does not hold a set. Open recorded transitions with read.")
     if step is not None and isinstance(found, Estimate):
-        return found.through(Simulator(step))
+        return found.through(step)
     return found

@@ -10,7 +10,7 @@ from invariant.audit.simulation import Simulation
 from invariant.audit.trials import own_stream
 from invariant.confidence import most_wrong
 from invariant.data import Map, Transitions
-from invariant.domains import Inputs
+from invariant.domains import Domain, Inputs
 from invariant.limits import require_memory
 from invariant.sets import Formula
 
@@ -23,6 +23,8 @@ def calibrate(
     missed: float | None = None,
     inputs: Inputs | None = None,
     disturbances: Inputs | None = None,
+    constraints: Map | None = None,
+    target: Domain | None = None,
     samples: int = 50_000,
     horizon: int | None = None,
     confidence: float = 0.95,
@@ -55,7 +57,9 @@ def calibrate(
     size = 100 * found.domain.dim * whole_number(samples, "samples")
     require_memory(size, f"Calibrating on {samples:,} samples", "Ask for fewer.")
     rng = own_stream(seed, "calibrate")
-    truth = Simulation(found, source, inputs, disturbances, horizon, workers, rng)
+    truth = Simulation(
+        found, source, inputs, disturbances, constraints, target, horizon, workers, rng
+    )
     x = found.domain.sample(samples, rng)
     v, stays = found._with(level=0.0).value(x), truth.stays(x)
     true = int(np.count_nonzero(stays))

@@ -15,7 +15,7 @@ from invariant.audit.simulation import Policy, Simulation
 from invariant.audit.trials import Trials, draw_inside, own_stream, recorded_trials
 from invariant.data import Map, Transitions
 from invariant.data.transitions import in_order
-from invariant.domains import Inputs
+from invariant.domains import Domain, Inputs
 from invariant.limits import require_memory
 from invariant.sets import StateSet
 
@@ -32,6 +32,8 @@ def validate(
     part: Literal["inner", "outer"] | None = None,
     inputs: Inputs | None = None,
     disturbances: Inputs | None = None,
+    constraints: Map | None = None,
+    target: Domain | None = None,
     policy: Policy | None = None,
     samples: int | None = None,
     horizon: int | None = None,
@@ -50,6 +52,8 @@ def validate(
         part: Audit the result's "inner" or "outer" instead, with its inputs and policy.
         inputs: The inputs allowed, where neither the set nor a `System` holds them.
         disturbances: The disturbances, likewise.
+        constraints: The constraint function. By default that of a result of `estimate`.
+        target: The target, likewise.
         policy: Gives inputs (K, m) for states (K, n). By default the set's backup policy,
             and otherwise the best inputs that a search finds.
         samples: How many states to draw in the set, and in the true set. By default 20,000, or
@@ -72,7 +76,14 @@ def validate(
         names=claim.names or tuple(f"x{k + 1}" for k in range(X.dim)),
     )
     if isinstance(source, Transitions):
-        _refuse("a map", policy=policy, samples=samples, horizon=horizon)
+        _refuse(
+            "a map",
+            policy=policy,
+            samples=samples,
+            horizon=horizon,
+            constraints=constraints,
+            target=target,
+        )
         trials, notes = recorded_trials(claim, in_order(source, claim.names), block)
         if not len(trials.x):
             notes += ("No recorded state lies in the set, so nothing was audited.",)
@@ -92,7 +103,9 @@ def validate(
         size = 100 * X.dim * whole_number(samples, "samples")
         require_memory(size, f"An audit of {samples:,} samples", "Ask for fewer.")
     rng = own_stream(seed, "validate")
-    truth = Simulation(found, source, inputs, disturbances, horizon, workers, rng)
+    truth = Simulation(
+        found, source, inputs, disturbances, constraints, target, horizon, workers, rng
+    )
     if policy is None and truth.U and getattr(found, "inputs", None) is not None:
         policy = getattr(found, "policy", None)
     count = samples or (_STEERED_SAMPLES if truth.U or truth.W else _SAMPLES)

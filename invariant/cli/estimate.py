@@ -73,7 +73,7 @@ def estimate(
             f"Leave it out, or use --method {owner}."
         )
     task = problem()
-    settings |= given(inputs=task.inputs, disturbances=task.disturbances)
+    settings |= given(inputs=task.inputs, disturbances=task.disturbances, **task.further)
     found = METHODS[method](task.source, task.X, seed=seed, workers=workers, **settings)
     if save:
         found.save(save)

@@ -41,6 +41,7 @@ def sample(problem: Callable[[], Problem], out: Path, pairs: int, **settings: An
     The file is a SOURCE for estimate.
     """
     loaded = problem()
+    loaded.refuse_further()
     if isinstance(loaded.source, inv.Transitions):
         raise ValueError("sample needs a map, not data. Give module:name or file.py:name.")
     if loaded.disturbances is not None:

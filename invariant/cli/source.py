@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,13 @@ class Problem:
     X: Domain
     inputs: Inputs | None
     disturbances: Inputs | None
+    further: dict[str, Any] = field(default_factory=dict)  # any constraints, target and window
+
+    def refuse_further(self) -> None:
+        if self.further:
+            raise ValueError(
+                f"Only invariant estimate and validate take the {min(self.further)}. Leave it out."
+            )
 
 
 class _Numbers(click.ParamType):
@@ -61,6 +68,13 @@ _PARAMETERS = [
     click.option("--periodic", metavar="AXES", help="The states that wrap, by name or from 0."),
     *_bounds("input-", "inputs"),
     *_bounds("disturbance-", "disturbances"),
+    *_bounds("target-", "settled states"),
+    *_bounds("window-", "sampled states"),
+    click.option(
+        "--constraints",
+        metavar="FUNCTION",
+        help="module:name or file.py:name of g(x) or g(x, u), which must stay at most 0.",
+    ),
     *(
         click.option(_flag(role), metavar="COLUMNS", help=f"Files: {what}.")
         for role, what in _COLUMNS.items()
@@ -70,7 +84,11 @@ _PARAMETERS = [
         type=float,
         help="The time step: follow a vector field for it, or resample and join files.",
     ),
-    click.option("--substeps", type=int, help="With --dt: Runge-Kutta steps within that time."),
+    click.option(
+        "--substeps",
+        type=int,
+        help="With --dt: Runge-Kutta steps in it.  [default: from the error]",
+    ),
 ]
 
 
@@ -86,8 +104,9 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
         from invariant.cli.code import file_of
 
         own = {name: options.pop(name) for name in names}
+        code = [*own["sources"], *filter(None, [own["constraints"]])]
         for path in options.values():
-            if isinstance(path, Path) and path.resolve() in map(file_of, own["sources"]):
+            if isinstance(path, Path) and path.resolve() in map(file_of, code):
                 raise ValueError(f"{path} is the source, and would be lost. Write to another file.")
         command(problem=functools.partial(_problem, **own), **options)
 
@@ -101,9 +120,20 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
 def _problem(
     default: Domain | None = None,
     names: Sequence[str] = (),
-    *,
-    sources: Sequence[str],
     **options: Any,
+) -> Problem:
+    from invariant.cli.code import imported
+
+    further = given(
+        constraints=options["constraints"] and imported(options["constraints"]),
+        target=_box(options, "target_"),
+        window=_box(options, "window_"),
+    )
+    return replace(_source(default, names, **options), further=further)
+
+
+def _source(
+    default: Domain | None, names: Sequence[str], *, sources: Sequence[str], **options: Any
 ) -> Problem:
     from invariant.cli.code import imported, is_code
 

@@ -73,6 +73,9 @@ def validate(
         )
     if repr(task.X) != repr(found.domain):
         click.echo(f"The set is audited on its own domain, {found.domain!r}.", err=True)
+    options |= {name: task.further.get(name) for name in ("constraints", "target")}
+    if "window" in task.further:
+        raise ValueError("A set is audited in its own window. Leave the window out.")
     report = inv.validate(
         found, task.source, inputs=task.inputs, disturbances=task.disturbances, **given(**options)
     )

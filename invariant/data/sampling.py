@@ -5,7 +5,7 @@ from __future__ import annotations
 from invariant.arrays import Seed, whole_number
 from invariant.data.checkpoint import run_with_checkpoint
 from invariant.data.simulator import Map, Simulator
-from invariant.data.system import inputs_of
+from invariant.data.system import inputs_of, step_on
 from invariant.data.transitions import Transitions
 from invariant.domains import Domain, Inputs, sample_jointly, state_domain
 from invariant.limits import MAX_PAIRS, require_at_most, require_memory
@@ -40,8 +40,8 @@ def sample(
     X, U = state_domain(X), inputs_of(step, inputs)
     require_at_most(whole_number(pairs, "pairs"), MAX_PAIRS, "pairs", "Ask for fewer.")
     require_memory(48 * pairs * X.dim, f"Sampling {pairs:,} pairs", "Ask for fewer.")
-    x, *u = sample_jointly([X] if U is None else [X, U], pairs, seed, sobol)
-    simulator = Simulator(step, workers)
+    x, *u = sample_jointly(domains := [X] if U is None else [X, U], pairs, seed, sobol)
+    simulator = Simulator(step_on(step, domains), workers)
     if checkpoint is None:
         return Transitions(x, simulator(x, *u), *u)
     return Transitions(x, run_with_checkpoint(simulator, [x, *u], X, U, checkpoint), *u)

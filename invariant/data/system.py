@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from invariant.arrays import Array, set_fields
+from invariant.data.discretize import Flow
 from invariant.data.python_control import as_map
 from invariant.data.simulator import Map
 from invariant.domains import Domain, Inputs, input_domain
@@ -28,6 +30,18 @@ class System:
 
     def __call__(self, x: Array, *others: Array) -> object:
         return self.step(x, *others)
+
+
+def flow_of(source: object) -> Flow | None:
+    """The flow that a source follows, if `discretize` made it."""
+    step = source.step if isinstance(source, System) else source
+    return step if isinstance(step, Flow) else None
+
+
+def step_on(source: Map, domains: Sequence[Domain]) -> Map:
+    """The map to call on the domains of the states, and of any inputs and disturbances."""
+    flow = flow_of(source)
+    return flow.on(domains) if flow else source
 
 
 def acting_on(

@@ -16,7 +16,7 @@ def unmarked_wraps(x: Array, x_next: Array, X: Domain) -> Iterator[tuple[int, st
     """Each axis that jumps by a turn which is not its period, the turn, and the pairs that jump."""
     for axis in range(X.dim):
         for name, turn in _TURNS.items():
-            periods = turn / (X.upper[axis] - X.lower[axis])
+            periods = turn / (2 * X.scale[axis])
             if axis in X.periodic and abs(periods - round(periods)) < 0.01 * periods:
                 continue
             if (rows := _jumps(x[:, axis], x_next[:, axis], turn)).size:

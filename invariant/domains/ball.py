@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from invariant.arrays import Array, as_vector, by_columns, set_fields
+from invariant.arrays import Array, as_vector, by_columns, clip, set_fields
 from invariant.domains.base import Domain
 
 _FILLS_ITS_BOX_UP_TO = 3  # dimensions; in ten, 99.75% of the box lies outside the ball
@@ -45,6 +45,10 @@ class Ball(Domain):
 
     def pushed_out(self, x: Array) -> Array:
         return self._on_sphere(np.where((x != self.center).any(axis=1)[:, None], x, self.upper))
+
+    def least_margin(self, x: Array, moves: Array) -> Array:
+        along = ((self.center - x) * moves).sum(axis=1) / (np.square(moves).sum(axis=1) + 1e-30)
+        return self.margin(x + clip(along, 0.0, 1.0)[:, None] * moves)
 
     def volume(self) -> float:
         return math.pi ** (self.dim / 2) / math.gamma(self.dim / 2 + 1) * self.radius**self.dim

@@ -14,11 +14,12 @@ from invariant.arrays import Array, Seed, clip, finite_rows, per_state, whole_nu
 from invariant.limits import MAX_DIMENSION, require_at_most
 
 _MOST_DRAWS = 2**18  # at a time
+_BEYOND_A_WINDOW = 3.0  # half-widths from its centre, up to which models are learned
 _MOST_TURNS = 1e15  # that are taken off an angle, so that inf stays inf
 
 
 class Domain(ABC):
-    """A bounded region. Methods take one point (n,) or many (K, n).
+    """A region. Methods take one point (n,) or many (K, n).
 
     Attributes:
         lower: The lower corner of the bounding box.
@@ -92,6 +93,49 @@ class Domain(ABC):
         """For rows x inside the domain, the nearest points of its edge."""
         raise ValueError("An obstacle must be a Box, Ball or Polytope.")
 
+    def crossing(self, x: Array, moves: Array) -> Array | None:
+        """The worst margin of any obstacle on the way from rows x to x + moves, if there is one."""
+        return None
+
+    def least_margin(self, x: Array, moves: Array) -> Array:
+        """For an obstacle with flat faces: the least `margin` on the way from rows x to x + moves.
+
+        By Helly's theorem on the line, it is the largest of the least values of two faces.
+        """
+        start = self._heights(x).T
+        rise = self._heights(x + moves).T - start
+        one, other = np.triu_indices(len(start))
+        gain = rise[one] - rise[other]
+        meeting = clip((start[other] - start[one]) * gain / (gain * gain + 1e-30), 0.0, 1.0)
+        heights = [
+            np.maximum(start[one] + t * rise[one], start[other] + t * rise[other])
+            for t in (0.0, meeting, 1.0)
+        ]
+        return np.stack(heights).min(axis=0).max(axis=0)
+
+    def _heights(self, x: Array) -> Array:
+        """For rows x, the height above each flat face."""
+        raise NotImplementedError
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite([self.lower, self.upper]).all())
+
+    @property
+    def unit_bounds(self) -> tuple[Any, Any]:
+        """The bounds on the states allowed, in unit coordinates. A window lies within them."""
+        return -1.0, 1.0
+
+    @cached_property
+    def is_windowed(self) -> bool:
+        return np.ndim(self.unit_bounds[0]) > 0
+
+    @cached_property
+    def reach(self) -> tuple[Any, Any]:
+        """The part of those bounds in which models are learned."""
+        low, high = self.unit_bounds
+        return np.maximum(low, -_BEYOND_A_WINDOW), np.minimum(high, _BEYOND_A_WINDOW)
+
     @property
     def cube_dim(self) -> int:
         """How many uniform numbers `spread` turns into one point."""
@@ -122,12 +166,16 @@ class Domain(ABC):
 
     @cached_property
     def origin(self) -> Array:
-        return (self.lower + self.upper) / 2
+        """The bounding box's centre; on an axis with an infinite bound, the point nearest to 0."""
+        finite = np.isfinite(self.upper - self.lower)
+        lower, upper = np.where(finite, [self.lower, self.upper], clip(0, self.lower, self.upper))
+        return (lower + upper) / 2
 
     @cached_property
     def scale(self) -> Array:
-        """Half the bounding box's widths; 1 on an axis whose bounds coincide."""
-        return np.where(self.upper > self.lower, (self.upper - self.lower) / 2, 1.0)
+        """Half the bounding box's widths; 1 on an axis whose bounds coincide or are infinite."""
+        widths = self.upper - self.lower
+        return np.where((widths > 0) & (widths < np.inf), widths / 2, 1.0)
 
     @cached_property
     def unit(self) -> Domain:
@@ -154,6 +202,8 @@ def sample_jointly(
 ) -> list[Array]:
     """Uniform points of a product of domains. A larger count extends a smaller one's points."""
     count = whole_number(count, "The number of samples")
+    if not all(domain.is_bounded for domain in domains):
+        raise ValueError("A domain with an infinite bound cannot be sampled. Give a finite Box.")
     edges = np.cumsum([domain.cube_dim for domain in domains])
     draw = _cube_source(int(edges[-1]), np.random.default_rng(seed), sobol)
     batches: list[list[Array]] = []
@@ -185,8 +235,8 @@ def _cube_source(dim: int, rng: np.random.Generator, sobol: bool) -> Callable[[i
     return lambda count: engine.random(1 << (count - 1).bit_length())
 
 
-def state_domain(X: object) -> Domain:
-    """Check that X can hold the states of a system."""
+def state_domain(X: object, endless: bool = False) -> Domain:
+    """Check that X can hold the states of a system. Only an `endless` one may lack bounds."""
     if not isinstance(X, Domain):
         raise ValueError(
             f"X must be a Box, Ball or Polytope, not a {type(X).__name__}. "
@@ -197,5 +247,9 @@ def state_domain(X: object) -> Domain:
         raise ValueError(
             f"X is empty: its bounds coincide on axis {flat[0]}. "
             "Widen them, or leave that state out."
+        )
+    if not endless and (X.is_windowed or not X.is_bounded):
+        raise ValueError(
+            "Only estimate takes infinite bounds or a window. Use that, or give finite bounds."
         )
     return X

@@ -18,8 +18,8 @@ class Box(Domain):
     """The points with lower ≤ x ≤ upper.
 
     Args:
-        lower: One bound for each axis.
-        upper: One bound for each axis.
+        lower: One bound for each axis, or -inf for none.
+        upper: One bound for each axis, or inf for none.
         periodic: Numbers of the axes, such as a heading, that wrap from upper back to lower.
     """
 
@@ -28,7 +28,7 @@ class Box(Domain):
     periodic: tuple[int, ...]
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike, periodic: Sequence[int] = ()) -> None:
-        low, high = as_vector(lower, "lower"), as_vector(upper, "upper")
+        low, high = as_vector(lower, "lower", -np.inf), as_vector(upper, "upper", np.inf)
         if low.shape != high.shape:
             raise ValueError(
                 f"lower has {len(low)} bounds and upper has {len(high)}. "
@@ -45,8 +45,10 @@ class Box(Domain):
             raise ValueError(
                 f"periodic must list axis numbers from 0 to {len(low) - 1}, not {periodic}."
             )
-        if axes.size and (low == high)[axes].any():
-            raise ValueError("A periodic axis has no width. Put its bounds one period apart.")
+        if axes.size and np.isin((high - low)[axes], [0, np.inf]).any():
+            raise ValueError(
+                "A periodic axis has no width or no end. Put its bounds a period apart."
+            )
         set_fields(self, lower=low, upper=high, periodic=tuple(sorted(set(axes.tolist()))))
 
     def __repr__(self) -> str:
@@ -60,6 +62,10 @@ class Box(Domain):
         if self.periodic:
             x = x[:, self._bounded]
         return np.maximum(lower - x, x - upper).max(axis=1)
+
+    def _heights(self, x: Array) -> Array:
+        faces = np.flatnonzero(np.isfinite([self.lower, self.upper]))
+        return np.concatenate([(self.lower - x).T, (x - self.upper).T])[faces].T
 
     @cached_property
     def _bounded(self) -> Array:
@@ -83,4 +89,6 @@ class Box(Domain):
 
     def _in_unit_coordinates(self) -> Box:
         reach = 1.0 * (self.upper > self.lower)
-        return Box(-reach, reach, self.periodic)
+        bounds = np.array([self.lower, self.upper]) - self.origin
+        ends = np.where(np.isfinite(bounds).all(axis=0), [-reach, reach], bounds)
+        return Box(ends[0], ends[1], self.periodic)

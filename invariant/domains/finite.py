@@ -44,6 +44,8 @@ class Finite(Domain):
 
 def input_domain(inputs: Inputs | None, name: str = "inputs") -> Domain | None:
     """A domain as it is, or a list of values as a `Finite` one."""
+    if isinstance(inputs, Domain) and not inputs.is_bounded:
+        raise ValueError(f"{name} need finite bounds. Give the most that they can be.")
     if inputs is None or isinstance(inputs, Domain):
         return inputs
     points = frozen(inputs, name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -43,10 +44,19 @@ class Obstructed(Domain):
     def periods(self) -> Array:
         """For each of the obstacle's axes, its period as the obstacle sees it, or 0."""
         wraps = np.isin(self.axes, self.periodic)
-        return wraps * self.stretch * (self.upper - self.lower)[list(self.axes)]
+        return np.where(wraps, self.stretch * (self.upper - self.lower)[list(self.axes)], 0)
 
     def margin(self, x: Array) -> Array:
         return np.maximum(self.room.margin(x), self._depth(x))
+
+    def crossing(self, x: Array, moves: Array) -> Array:
+        least = self.obstacle.least_margin(self._seen(x), self.stretch * moves[:, self.axes])
+        depth, others = -least / np.max(self.stretch), self.room.crossing(x, moves)
+        return depth if others is None else np.maximum(depth, others)
+
+    @property
+    def unit_bounds(self) -> tuple[Any, Any]:
+        return self.room.unit_bounds
 
     def nearest(self, x: Array) -> Array:
         """Exact, except where an obstacle overlaps a wall or another obstacle."""

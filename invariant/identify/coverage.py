@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from invariant.arrays import Array, in_blocks, times
+from invariant.domains import Domain
 from invariant.dynamics import Model
 
 PROBES = 30_000
@@ -35,6 +36,20 @@ class Gaps(Model):
             size = np.square(points).sum(axis=1)[:, None]
             heights.append(((times(points, 2 * self.centers.T) + room - size) / (2 * self.radii)).T)
         return _STEEPNESS * np.concatenate(heights).max(axis=0)[:, None]
+
+    @classmethod
+    def beyond(cls, X: Domain, ends: Array, width: int) -> Gaps:
+        """Past these ends (2, n), wherever X goes on. The points have `width` axes."""
+        sides = np.abs(X.unit_bounds).ravel() > np.abs(ends).ravel() + 1e-9
+        normals = np.vstack([-np.eye(X.dim, width), np.eye(X.dim, width)])[sides]
+        return cls(normals, np.abs(ends).ravel()[sides] + 1e-9, normals[:0], np.empty(0))
+
+    def joined(self, other: Gaps | None) -> Gaps:
+        if other is None:
+            return self
+        return Gaps(
+            *(np.concatenate(both) for both in zip(astuple(self), astuple(other), strict=True))
+        )
 
     @property
     def cost(self) -> float:

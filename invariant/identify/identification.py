@@ -28,14 +28,16 @@ from invariant.identify.runs import (
     lacks_a_state,
     run_to_run,
 )
-from invariant.identify.selection import Fit, learn
+from invariant.identify.selection import EXACT, FOR_SLOPES, STAND_IN, Fit, learn
 from invariant.problem import Problem
 
 log = logging.getLogger(__name__)
 
 # "recorded" data may have gaps, outliers and noise. "called" data are exact calls of a map, spread
-# over all the domains. So are "checked" data, whose model's answers are checked against that map.
-Origin = Literal["recorded", "called", "checked"]
+# over all the domains. So are "checked" data, whose model's answers are checked against that map,
+# and "guiding" data, whose model only gives slopes.
+Origin = Literal["recorded", "called", "checked", "guiding"]
+_TOLERANCES = {"checked": STAND_IN, "guiding": FOR_SLOPES}
 
 _NEGLIGIBLE = 1e-5  # of a typical move: residuals this small are not replayed
 _ALIKE = 0.25  # half-widths: rows of a run that lie nearer than this tell about the same
@@ -53,6 +55,7 @@ class Identified:
         inputs: The range of the recorded inputs in unit coordinates, if U reaches beyond it.
         error: For each axis, about the most by which the model missed a recorded move.
         record: What is kept of recorded data.
+        extent: The range (2, n) of the data in unit coordinates, if X goes on beyond it.
     """
 
     nominal: Dynamics
@@ -64,10 +67,20 @@ class Identified:
     inputs: Box | None = None
     error: Array | None = None
     record: Record | None = None
+    extent: Array | None = None
 
     @property
     def has_gaps(self) -> bool:
-        return bool(self.gaps or self.inputs)
+        return bool(self.gaps or self.inputs) or self.extent is not None
+
+    def unknown(self, with_actions: bool) -> Gaps | None:
+        """The gaps and all beyond the extent, for points with or without their actions."""
+        nominal, X = self.nominal, self.nominal.problem.X
+        if not isinstance(nominal, Modelled):
+            return None
+        gaps = self.gaps if with_actions or not nominal.free else None
+        width = X.dim + len(X.periodic) + with_actions * len(nominal.free)
+        return gaps if self.extent is None else Gaps.beyond(X, self.extent, width).joined(gaps)
 
     @property
     def is_noisy(self) -> bool:
@@ -76,7 +89,8 @@ class Identified:
     @property
     def leaves_inputs_open(self) -> bool:
         """Whether some inputs were not tried at some states."""
-        return bool(self.nominal.problem.U and self.has_gaps) or not self.persistently_exciting
+        untried = self.nominal.problem.U and (self.gaps or self.inputs)
+        return bool(untried) or not self.persistently_exciting
 
     @property
     def persistently_exciting(self) -> bool:
@@ -120,7 +134,7 @@ def identify(
         rng,
         pairs.follows if recorded else None,
         problem.X.periodic,
-        origin == "checked",
+        _TOLERANCES.get(origin, EXACT),
         recorded and not in_runs,
     )
     if hidden := creeping(fit.model, raw.z, raw.moves):
@@ -169,6 +183,11 @@ def _with_gaps(
             "To learn more, record again with a random signal added to the input."
         )
     z, a = problem.sample(PROBES, rng)
+    if problem.X.is_windowed:
+        seen = np.array([pairs.z.min(axis=0).clip(max=-1), pairs.z.max(axis=0).clip(min=1)])
+        seen = seen.clip(*problem.X.reach)
+        z = seen.mean(axis=0) + z * np.ptp(seen, axis=0) / 2
+        found = replace(found, extent=seen if Gaps.beyond(problem.X, seen, 1).cost else None)
     if inputs := _recorded_range(pairs, nominal.free):
         a = inputs.origin + a * (inputs.upper - inputs.lower) / 2
         found = found.noting("The recorded inputs cover only part of U, and inner uses no others.")

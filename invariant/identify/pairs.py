@@ -36,7 +36,7 @@ class Pairs:
         if data.u is not None:
             parts = np.split(data.u, [domains[0].dim], axis=1)
             a = np.hstack([own.to_unit(part) for own, part in zip(domains, parts, strict=False)])
-        near = row_max(np.abs(z)) <= _NEAR
+        near = row_max(np.maximum(z / X.reach[0], z / X.reach[1])) <= _NEAR
         if near.sum() < (fewest := fewest_pairs(X.dim + len(X.periodic) + a.shape[1])):
             raise ValueError(
                 f"Only {near.sum():,} pairs lie in or near X, and a model needs at least {fewest}. "

@@ -31,8 +31,9 @@ FAMILIES: tuple[Family, ...] = (
     cascade_networks,
 )
 
-_EXACT = 1e-6  # an error this small, as a share of a typical target, leaves nothing to gain
-_STAND_IN = 3e-5  # likewise, for a model whose answers are checked against the map itself
+EXACT = 1e-6  # an error this small, as a share of a typical target, leaves nothing to gain
+STAND_IN = 3e-5  # likewise, for a model whose answers are checked against the map itself
+FOR_SLOPES = 3e-4  # and for one that only guides the search for a policy
 _CLOSE = 5  # times such an error: not worth the time of another family
 _PROGRESS = 0.8  # a family goes on while two batches bring its error down to this share
 _DRAWS = 4  # of the bootstrap. Each gives two members, on either side of the fit
@@ -60,23 +61,23 @@ def learn(
     rng: np.random.Generator,
     follows: Array | None = None,
     periodic: tuple[int, ...] = (),
-    checked: bool = False,
+    tolerance: float = EXACT,
     outliers_possible: bool = False,
 ) -> Fit:
     """Fit the targets to the points.
 
     Where the targets are the recorded increments of the points' first axes, pass `follows`, which
     marks the rows that go on from the previous row. Then noise on those axes is allowed for, unless
-    they are `periodic`. A model whose answers are `checked` against a map may be a little rougher.
+    they are `periodic`. An error of `tolerance` times a typical target is as good as none.
     """
     notes, targets = [], samples.targets
     outliers = find_outliers(samples) if outliers_possible else np.zeros(len(samples), bool)
     typical = max(np.linalg.norm(targets[~outliers], axis=1).mean(), 1e-7)
-    enough = (_STAND_IN if checked else _EXACT) * typical
+    enough = tolerance * typical
     tried = _try_families(samples[~outliers], enough)
     best, misses = _simplest_of_the_best(tried, samples[~outliers], enough)
     # The search for outliers had only a rough model, so the chosen one has the last word.
-    usual = max(3 * np.quantile(misses, 0.99), 100 * _EXACT * typical)
+    usual = max(3 * np.quantile(misses, 0.99), 100 * EXACT * typical)
     outliers[outliers] = samples[outliers].misses(best.model) > usual
     if outliers.any():
         notes.append(f"Outliers left out, as unlike all their neighbours: {outliers.sum():,}.")

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from invariant.data import Map, Transitions
     from invariant.domains import Domain
 
+_ASKED = ("inputs", "disturbances", "constraints", "target", "window")
+
 
 @dataclass(frozen=True)
 class Method:
@@ -20,7 +22,7 @@ class Method:
         title: Its row in a comparison.
         function: Its public name. It takes a source, X and `workers`.
         settings: The command's options that belong to it.
-        accepts: Which of `inputs`, `disturbances`, `seed` and `basis` it takes.
+        accepts: Which parts of a problem it takes, and whether `seed` and `basis`.
         needs_map: Whether recorded transitions will not do.
         parts: The attributes of its result that are sets too.
     """
@@ -33,8 +35,8 @@ class Method:
     parts: tuple[str, ...] = ()
 
     def __call__(self, source: Transitions | Map, X: Domain, **options: Any) -> Any:
-        """Run it. `seed` may always be given, and so may `inputs` and `disturbances` of None."""
-        for name in ("inputs", "disturbances"):
+        """Run it. `seed` may always be given, and so may parts of a problem that are None."""
+        for name in _ASKED:
             if name not in self.accepts and options.pop(name, None) is not None:
                 raise ValueError(f"This method takes no {name}. Use the default method.")
         if "seed" not in self.accepts:
@@ -57,7 +59,7 @@ METHODS = {
         "best guess",
         "estimate",
         settings=("budget", "noise"),
-        accepts=("inputs", "disturbances", "seed"),
+        accepts=(*_ASKED, "seed"),
         parts=("outer", "inner"),
     ),
     "lp": Method(

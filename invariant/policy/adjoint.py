@@ -9,14 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from invariant.arrays import Array, by_columns, clip, in_blocks
-from invariant.dynamics import Dynamics, Model
+from invariant.dynamics import Dynamics, Model, worst_of
 from invariant.policy.gradients import Backward, slopes
+from invariant.policy.laws import Greedy, Steady
 from invariant.rollout import Loop
 
 _HOLD_LENGTH = 0.12  # half-widths that a state moves while an action is held
 _TRAVEL = 8.0  # half-widths that it moves in all
 _FEWEST, _MOST = 24, 64  # hold intervals
-_REACH = 1.6  # half-widths: an orbit is kept this near, so that it still shows the way back
+_REACH = 0.6  # half-widths: an orbit is kept this near X, so that it still shows the way back
+_NEAR_TARGET = 0.15  # half-widths: an orbit is too short to settle, so it need only come so near
 _LOST = 0.4  # half-widths outside X
 _LATE = 0.25  # the weight of an exit in the last interval
 _SHARPNESS = 40  # of the soft maximum over the margins
@@ -32,7 +34,10 @@ class Trajectories:
     actions: Array
     margins: Array
 
-    def backward(self, law: Model, periodic: tuple[int, ...]) -> Backward:
+    def backward(self, law: Model | None, periodic: tuple[int, ...]) -> Backward | None:
+        """None for a law that has no slopes, as it takes only a few values."""
+        if law is None or isinstance(law, Greedy | Steady):
+            return None
         return Backward(law, self.states[:-1].reshape(-1, self.states.shape[2]), periodic)
 
     @cached_property
@@ -54,9 +59,14 @@ class Trajectories:
 
 @dataclass(frozen=True, eq=False)
 class Planner:
-    """Dynamics whose actions are held for some steps at a time, for a fixed number of intervals."""
+    """Dynamics whose actions are held for some steps at a time, for a fixed number of intervals.
+
+    Attributes:
+        aims: Whether the last margin also asks the state to be near the target, if there is one.
+    """
 
     dynamics: Dynamics
+    aims: bool = True
 
     @cached_property
     def pace(self) -> float:
@@ -87,8 +97,24 @@ class Planner:
         return self.intervals * (2 + problem.X.dim + problem.action_dim) * each
 
     def advance(self, z: Array, a: Array) -> tuple[Array, Array]:
-        reached = self.dynamics.step(z, a, self.hold)
-        return clip(reached, -_REACH, _REACH), self.dynamics.margin(z, a, reached)
+        problem = self.dynamics.problem
+        reached = self.dynamics.step(z, a := problem.admitted(z, a), self.hold)
+        margin = self.dynamics.margin(z, a, reached)
+        if problem.continuous:
+            X = problem.X.unit
+            margin = worst_of(margin, X.crossing(z, X.difference(reached, z)))
+        return clip(reached, *self._ends), margin
+
+    def at_the_end(self, z: Array) -> Array:
+        """The margin that the target adds."""
+        if not (self.aims and self.dynamics.problem.T):
+            return np.full(len(z), -np.inf)
+        return self.dynamics.problem.off_target(z) - _NEAR_TARGET
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        low, high = self.dynamics.problem.X.unit_bounds
+        return low - _REACH, high + _REACH
 
     def run(self, z: Array, act: Callable[[int, Array], Array]) -> Trajectories:
         """`act` gives the actions in an interval, from its number and the states."""
@@ -98,6 +124,7 @@ class Planner:
             reached, margin = self.advance(states[-1], actions[-1])
             states.append(reached)
             margins.append(margin)
+        margins[-1] = np.maximum(margins[-1], self.at_the_end(states[-1]))
         return Trajectories(np.array(states), np.array(actions), np.array(margins))
 
     def urgencies(self, loops: Sequence[Loop], z: Array) -> Array:
@@ -128,19 +155,21 @@ class Planner:
             found = slopes(function, at.reshape(-1, at.shape[2]))[1]
             return found.reshape(len(at), count, *found.shape[1:])
 
-        steps = jacobians(lambda p: dynamics.step(p[:, :n], p[:, n:], self.hold), points[::every])
-        on_states, direct = (
-            jacobians(lambda z: X.margin(z)[:, None], run.states[1:])[:, :, 0],
-            0 * points,
-        )
-        if dynamics.violation(run.states[0], run.actions[0]) is not None:
-            limits = jacobians(lambda p: np.c_[dynamics.violation(p[:, :n], p[:, n:])], points)[
-                :, :, 0
-            ]
-            binds = (
-                run.margins > X.margin(run.states[1:].reshape(-1, n)).reshape(intervals, count)
-            )[..., None]
-            on_states, direct = on_states * ~binds, limits * binds
+        def step(p: Array) -> Array:
+            return dynamics.step(p[:, :n], dynamics.problem.admitted(p[:, :n], p[:, n:]), self.hold)
+
+        steps, direct = jacobians(step, points[::every]), 0 * points
+        on_states = jacobians(lambda z: X.margin(z)[:, None], run.states[1:])[:, :, 0]
+        at_ends = X.margin(run.states[1:].reshape(-1, n)).reshape(intervals, count)
+        limited = dynamics.violation(run.states[0], run.actions[0]) is not None
+        # Few margins have any weight, and only some of those come from other limits than X's.
+        binds = (run.margins > at_ends) & (np.abs(weights) > 1e-4) & (at_ends < _LOST)
+        if (limited or dynamics.problem.continuous) and binds.any():
+            margins = slopes(lambda p: self.advance(p[:, :n], p[:, n:])[1][:, None], points[binds])
+            on_states[binds], direct[binds] = 0, margins[1][:, 0]
+        if (aimed := self.at_the_end(run.states[-1]) >= run.margins[-1]).any():
+            ends = slopes(lambda z: self.at_the_end(z)[:, None], run.states[-1, aimed])[1]
+            on_states[-1, aimed], direct[-1, aimed] = ends[:, 0], 0
         adjoint, pulls = last, np.empty(run.actions.shape)
         for k in reversed(range(intervals)):
             adjoint = adjoint + weights[k, :, None] * on_states[k]

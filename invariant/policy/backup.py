@@ -158,6 +158,7 @@ def _peaks(planner: Planner, loops: list[Loop], z: Array, runs: int = 1) -> Arra
         for _ in range(runs * planner.intervals):
             y, margin = planner.advance(y, loop.action(y))
             peaks = np.maximum(peaks, margin)
+        peaks = np.maximum(peaks, planner.at_the_end(y))
     return peaks
 
 

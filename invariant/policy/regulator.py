@@ -1,4 +1,4 @@
-"""A rest point near the middle of X, and the linear-quadratic regulator (LQR) round it."""
+"""A rest point near the middle of X or the target, and a linear-quadratic regulator round it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from invariant.arrays import Array
-from invariant.dynamics import Dynamics
+from invariant.dynamics import Dynamics, worst_of
 from invariant.policy.gradients import slopes
 
 _STARTS = 24
@@ -35,16 +35,21 @@ def find_regulator(dynamics: Dynamics, hold: int, rng: np.random.Generator) -> R
     def move(points: Array) -> Array:
         return dynamics.move(points[:, :n], np.c_[points[:, n:], np.tile(calm, (len(points), 1))])
 
-    points = np.c_[z, a[:, :m]] * np.linspace(0, 0.8, _STARTS)[:, None]
+    middle = np.zeros(n + m)
+    if problem.T:
+        middle[:n] = problem.X.to_unit(problem.T.project(problem.T.origin)[None])[0].clip(-1, 1)
+    points = middle + (np.c_[z, a[:, :m]] - middle) * np.linspace(0, 0.8, _STARTS)[:, None]
     for round_ in range(30):  # Gauss-Newton steps, at first drawn towards the middle
         moves, jacobians = slopes(move, points)
-        aim = points * (0.5 if round_ < 15 else 1)
+        aim = (points + middle) / 2 if round_ < 15 else points
         wanted = moves + np.einsum("kij,kj->ki", jacobians, aim - points)
         points = (aim - (np.linalg.pinv(jacobians, 1e-4) @ wanted[..., None])[..., 0]).clip(
             -0.98, 0.98
         )
     moves, jacobians = slopes(move, points)
-    margins = problem.X.unit.margin(points[:, :n])
+    z, a = points[:, :n], np.c_[points[:, n:], np.tile(calm, (_STARTS, 1))]
+    off_target = problem.off_target(z) if problem.T else None
+    margins = worst_of(problem.X.unit.margin(z), problem.violation(z, a), off_target)
     rests = np.flatnonzero((np.linalg.norm(moves, axis=1) < _AT_REST * typical) & (margins < 0))
     if not len(rests):
         return None

@@ -66,12 +66,13 @@ def train(
             return np.array([loop.action(z) for loop in closed])[scenario, np.arange(len(z))]
 
         run = planner.run(starts[rows], lambda _, z: action(z))
-        policy = run.backward(closed[0].policy, X.periodic) if closed[0].policy else None
+        policy = run.backward(closed[0].policy, X.periodic)
         weights, last = (
             _loss_slopes(run, regulator, X) if helpful else (-run.weights, 0 * run.states[0])
         )
         pulls = planner.pulls(run, policy, weights, last)[..., own].reshape(-1, len(law.reach))
-        trained = policy if policy and helpful else run.backward(law, X.periodic)
+        trained = policy if helpful else run.backward(law, X.periodic)
+        assert trained is not None
         rate = _RATES[bool(law.layers)] * min((k + 1) / _WARM_UP, 1) * (1 - k / iterations)
         direct, *layers = optimiser.step(trained.to_weights(pulls), rate)
         law = replace(law, direct=direct, layers=tuple(layers))
@@ -83,7 +84,7 @@ def _near_the_edge(
 ) -> tuple[Array, Array]:
     """States whose peak margin is near 0, and the number of the worst loop for each."""
     count = _BATCH * _REFILL
-    z = loops[0].X.sample(_DRAWN * count // min(len(loops), 2), rng)
+    z = loops[0].X.sample(_DRAWN * count // min(len(loops) + (not helpful), 2), rng)
     peaks = planner.urgencies(loops, z)
     peak = peaks.max(axis=0)
     rows = np.argsort(np.abs(peak - _JUST_LOST * helpful) * rng.uniform(0.3, 1, len(z)))[:count]

@@ -103,7 +103,7 @@ class TrajectorySearch:
                 momentum[:, going],
                 length[going],
             )
-            policy = run.backward(loop.policy, loop.X.periodic) if loop.policy else None
+            policy = run.backward(loop.policy, loop.X.periodic)
             pulls = sign * planner.pulls(run, policy, run.weights, 0 * run.states[0])[..., own]
             # What pushes against a limit is dropped, or it would leave no step for the rest.
             scale = np.abs(pulls).max(axis=(0, 2), keepdims=True) + 1e-300

@@ -23,6 +23,7 @@ _HOLD = 2  # of the planner's intervals, so that a few dozen iterations reach ac
 _FINENESS = 0.25  # the most that neighbouring choices may differ in where they lead
 _MOST_ENTRIES = 60_000_000  # of the table of basis functions at all successors
 _ROWS_A_CENTRE = 12
+_PULL = 0.5  # of the distance from the target
 
 
 def iterate_values(
@@ -48,9 +49,11 @@ def iterate_values(
     )
     fit = np.linalg.solve(here.T @ here + 1e-5 * len(z) * np.eye(splines.size), here.T)
     value = margin = X.margin(z)
+    # With a target, the value tends to a cost that is least there, and below any margin that binds.
+    cost = _PULL * (problem.off_target(ends).clip(0, 2) - 2) if problem.T else worst
     for _ in range(200):
         later = ahead @ (fit @ value).astype(np.float32) + worst.clip(0)
-        outcome = np.maximum(worst, worst + _DISCOUNT * (later - worst)).reshape(
+        outcome = np.maximum(worst, cost + _DISCOUNT * (later - cost)).reshape(
             len(inputs), len(pushes), -1
         )
         before, value = (

@@ -8,6 +8,7 @@ import numpy as np
 
 from invariant.arrays import Array
 from invariant.bases import embed
+from invariant.domains.windowed import ENDLESS
 from invariant.progress import progress
 from invariant.rollout.loop import Loop
 from invariant.rollout.orbits import exit_times, follow
@@ -15,6 +16,7 @@ from invariant.rollout.orbits import exit_times, follow
 _MOST_STATES = 400_000
 _WORK = 2e8  # nanoseconds for a round: a long round follows fewer states
 _FEW = 200  # orbits that are followed however long a round is
+_SETTLING = 2000  # orbits that are followed to the target
 _SNAPSHOTS = 12  # in each round
 _STILL = 1e-9  # half-widths a step: slower drift is rounding
 
@@ -55,18 +57,23 @@ def search_horizon(
     exits, alive = np.full(len(z), np.inf), np.arange(len(z))
     snapshots = [(alive, z)]
     done, due, share, settled = 0, 8.0 * unit, 1.0, True
+
+    def run(span: int, z: Array, deadline: float) -> tuple[Array, Array]:
+        """The rows of `alive` that last for one more round, and their states."""
+        # Uneven times cannot fall into step with a cycle.
+        marked = {*rng.integers(span, size=_SNAPSHOTS).tolist(), span - 1}
+        for k, (gone, rows, y) in enumerate(follow(loop, z, span, None, relaxation, deadline)):
+            exits[alive[gone]] = (done + k + 1) * loop.stride
+            if k in marked:
+                snapshots.append((alive[rows], y))
+            bar.update(loop.stride)
+        return rows, y
+
     with progress("Finding the horizon", unit="steps") as bar:
         while len(alive):
             span = max(done, 4 * unit)
             alive = alive[: max(int(_WORK / span / loop.cost), _FEW) if done else None]
-            # Uneven times cannot fall into step with a cycle.
-            marked = {*rng.integers(span, size=_SNAPSHOTS).tolist(), span - 1}
-            orbits = follow(loop, z[: len(alive)], span, None, relaxation)
-            for k, (gone, rows, z) in enumerate(orbits):
-                exits[alive[gone]] = (done + k + 1) * loop.stride
-                if k in marked:
-                    snapshots.append((alive[rows], z))
-                bar.update(loop.stride)
+            rows, z = run(span, z[: len(alive)], np.inf)
             kept = len(rows) / len(alive)
             alive, share, done = alive[rows], share * kept, done + span
             if done >= most:
@@ -79,11 +86,34 @@ def search_horizon(
                 due, settled = done + trouble, trouble != np.inf
                 if trouble in (0, np.inf):
                     break
+        if loop.dynamics.problem.T and len(alive):
+            alive = alive[:_SETTLING]
+            wait = _time_to_settle(loop, z[:_SETTLING], done, most, relaxation)
+            rows, z = run(wait + (done + wait) // 2, z[:_SETTLING], wait)
+            alive, share = alive[rows], share * len(rows) / len(alive)
+            done += wait + (done + wait) // 2
     left = np.isfinite(exits)
     safe = np.stack([z[np.searchsorted(rows, alive[:500])] for rows, z in snapshots])
     unsafe = np.vstack([z[left[rows]] for rows, z in snapshots])
     late_exit = int(np.quantile(np.r_[1, exits[left]], 0.99))
     return Orbits(done * loop.stride, share, settled, late_exit, safe, unsafe)
+
+
+def _time_to_settle(loop: Loop, z: Array, span: int, most: int, relaxation: float) -> int:
+    """Strides after which no more of these orbits come to stay in the target."""
+    distances, done, wait = [np.full(len(z), np.inf)], 0, 0
+    while len(z) and done < most:
+        furthest = np.full(len(z), -np.inf)
+        for _, rows, y in follow(loop, z, span, None, relaxation):
+            furthest[rows] = np.maximum(furthest[rows], loop.dynamics.problem.off_target(y))
+        z, before = y, distances[-1][rows]
+        distances.append(now := furthest[rows])
+        if ((now <= 0) & (before > 0)).any():
+            wait = done
+        elif not ((now > 0) & (now < 0.9 * before)).any():  # none is on its way there
+            break
+        done, span = done + span, 2 * span
+    return wait
 
 
 def _trouble_ahead(loop: Loop, z: Array, least: int, most: int, relaxation: float = 0.0) -> float:
@@ -95,6 +125,11 @@ def _trouble_ahead(loop: Loop, z: Array, least: int, most: int, relaxation: floa
     def gauges(z: Array) -> Array:
         if loop.policy:  # a steered orbit may wander where it is far from the edge
             return loop.X.margin(z).clip(-0.25)[:, None]
+        if loop.X.is_windowed:  # a drift towards an infinite bound does no harm
+            z = z * (np.abs(loop.X.unit_bounds).min(axis=0) < 1.5 * ENDLESS)
+            z = z.clip(
+                *np.where(np.abs(loop.X.unit_bounds) > ENDLESS, loop.X.reach, loop.X.unit_bounds)
+            )
         return np.c_[points := embed(z, loop.X.periodic), -points]
 
     done, span = 0, least // 7

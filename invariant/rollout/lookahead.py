@@ -62,10 +62,12 @@ class Lookahead:
         for loop, horizon in zip(self.loops, self.horizons, strict=True):
             rows = np.flatnonzero(times == np.inf)
             if self.share or self.late_exit < _SLOW_EXIT:
-                own = exit_times(loop, z[rows], horizon, self.terminal, self.relaxation)
+                own = exit_times(loop, z[rows], horizon, self.terminal, self.relaxation, True)
             else:  # the set has no volume, and each orbit takes long to show it
                 reached, margin = loop.advance(z[rows])
                 rests = np.maximum(margin, row_max(np.abs(reached - z[rows]))) <= ROUNDING
+                if loop.dynamics.problem.T:
+                    rests &= loop.dynamics.problem.off_target(reached) <= 0
                 own = np.where(rests, np.inf, self.late_exit)
             times[rows] = own
         return times
@@ -128,10 +130,9 @@ def look_ahead(
         ]
         if loops[0].coarse is not loops[0]:  # a stride could step over a thin obstacle
             runs.append((loops[0], z, min(first.late_exit, _MOST_STEPS // 8)))
-        for loop, some, steps in runs:
-            if len(
-                failed := some[exit_times(loop, some, steps, None, relaxation - clearance) < np.inf]
-            ):
+        for number, (loop, some, steps) in enumerate(runs):
+            times = exit_times(loop, some, steps, None, relaxation - clearance, number < len(loops))
+            if len(failed := some[times < np.inf]):
                 return failed
         return z[::3][~np.all([test(z[::3]) for test in tests], axis=0)] if tests else z[:0]
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from invariant.arrays import Array, row_max
 from invariant.bases import embed
 from invariant.domains import Domain
-from invariant.dynamics import Dynamics, Model, leap
+from invariant.dynamics import Dynamics, Model, leap, worst_of
 
 Feedback = Model  # from states, with their angles on circles, to inputs or disturbances
 
@@ -53,7 +54,8 @@ class Loop:
         if not laws:
             return z[:, :0]
         points = embed(z, self.X.periodic)
-        return laws[0](points) if len(laws) == 1 else np.concatenate([f(points).T for f in laws]).T
+        a = laws[0](points) if len(laws) == 1 else np.concatenate([f(points).T for f in laws]).T
+        return self.dynamics.problem.admitted(z, a)
 
     def advance(self, z: Array) -> tuple[Array, Array]:
         """The states a stride later, and margins that are positive where a limit was broken."""
@@ -61,9 +63,14 @@ class Loop:
         first = self.dynamics.move(z, a)
         end = leap(self._move, z, first, self.stride)
         margin = self.dynamics.margin(z, a, reached := self.X.wrap(end))
-        for t in _ON_THE_WAY if self.stride > 1 else ():
-            passed = z + (t - t * t) * self.stride * first + t * t * (end - z)
-            margin = np.maximum(margin, self.X.margin(passed))
+        if self.stride == 1:
+            return reached, worst_of(margin, self.dynamics.on_the_way(z, a, first))
+        problem = self.dynamics.problem
+        way = [z + (t - t * t) * self.stride * first + t * t * (end - z) for t in _ON_THE_WAY]
+        for y in way:
+            margin = worst_of(margin, self.X.margin(y), problem.violation(y, a, states_only=True))
+        for start, stop in pairwise([z, *way, end]) if problem.continuous else ():
+            margin = worst_of(margin, self.X.crossing(start, stop - start))
         return reached, margin
 
     @cached_property

@@ -19,11 +19,17 @@ Terminal = Callable[[Array], Array]  # at most 0 at states that are known to sta
 
 
 def follow(
-    loop: Loop, z: Array, strides: int, terminal: Terminal | None = None, relaxation: float = 0.0
+    loop: Loop,
+    z: Array,
+    strides: int,
+    terminal: Terminal | None = None,
+    relaxation: float = 0.0,
+    deadline: float = np.inf,
 ) -> Iterator[tuple[Array, Array, Array]]:
     """After each stride: the numbers of the rows that left X, and the open rows and their states.
 
     A row is closed once it leaves X by more than `relaxation`, or is found in the terminal set.
+    From the stride `deadline` on, a row outside the target counts as having left.
     """
     rows, z = np.arange(len(z)), by_columns(z)
     every = int(np.clip(_BETWEEN_LOOKS / loop.pace / loop.stride, 1, _MOST_STEPS_BETWEEN_LOOKS))
@@ -32,6 +38,8 @@ def follow(
             return
         z, margin = loop.advance(z)
         going = margin <= ROUNDING + relaxation
+        if k >= deadline:
+            going &= loop.dynamics.problem.off_target(z) <= 0
         gone = rows[~going]
         if terminal is not None and k % every == 0:
             going &= terminal(z) > 0
@@ -42,17 +50,27 @@ def follow(
 
 
 def exit_times(
-    loop: Loop, z: Array, horizon: int, terminal: Terminal | None = None, relaxation: float = 0.0
+    loop: Loop,
+    z: Array,
+    horizon: int,
+    terminal: Terminal | None = None,
+    relaxation: float = 0.0,
+    settling: bool = False,
 ) -> Array:
-    """For rows z of X, the step at which each orbit leaves X: inf if it stays."""
+    """For rows z of X, the step at which each orbit leaves X: inf if it stays.
+
+    With `settling`, it must also stay in the target, if there is one, for the horizon's later half.
+    """
     times, rows, done = np.full(len(z), np.inf), np.arange(len(z)), 0
     strides = -(-horizon // loop.stride)
+    deadline = strides // 2 if settling and loop.dynamics.problem.T else np.inf
     with progress("Looking ahead", len(z)) as bar:
         # Blocks are joined again as they thin out, so that a few slow orbits make few calls.
         while len(rows) and done < strides:
             span, parts = min(done + 4, strides - done), []
             for block in blocks(len(rows), BLOCK):
-                own, orbits = rows[block], follow(loop, z[block], span, terminal, relaxation)
+                own = rows[block]
+                orbits = follow(loop, z[block], span, terminal, relaxation, deadline - done)
                 for k, (gone, *left) in enumerate(orbits, done + 1):  # noqa: B007
                     times[own[gone]] = k * loop.stride
                 parts.append((own[left[0]], left[1].T))

@@ -42,6 +42,13 @@ class TerminalSet:
     periodic: tuple[int, ...] = ()
     beyond: Model | None = None
 
+    @classmethod
+    def nowhere(cls, X: Domain) -> TerminalSet:
+        """An empty one."""
+        return cls(
+            np.zeros((X.dim + len(X.periodic), 1)), np.ones((1, 1)), np.full(1, 1e-3), X.periodic
+        )
+
     @cached_property
     def _lifted(self) -> Array:
         """One product with this gives every squared distance, over the squared radius."""
@@ -80,6 +87,8 @@ def find_terminal_set(
         unsafe: States that are known to leave X.
         failures: Gives the unsafe states that it finds among some states, or on their orbits.
     """
+    if X.is_windowed:  # orbits that go on for ever gather nowhere
+        safe = safe[:, (np.abs(safe - safe.clip(*X.reach)) <= _OVERHANG).all(axis=(0, 2))]
     if not safe.size:
         return None
     points = embed(safe.reshape(-1, X.dim), X.periodic)
@@ -96,7 +105,9 @@ def find_terminal_set(
     spots = spots[np.unique(spots.round(2), axis=0, return_index=True)[1]]
     spots = spots[X.margin(spots) <= _OVERHANG]
     centers = measured(spots)
-    room = (1 + _OVERHANG - np.abs(spots)) / np.sqrt(spread.diagonal()[: X.dim])
+    room = (np.minimum(spots - X.reach[0], X.reach[1] - spots) + _OVERHANG) / np.sqrt(
+        spread.diagonal()[: X.dim]
+    )
     room[:, X.periodic] = 100
     radii, gaps = room.min(axis=1), cdist(centers, points @ metric).reshape(-1, *safe.shape[:2])
 

@@ -29,6 +29,7 @@ class Rollout:
         must_arrive: If False, an orbit that lasts for all the steps counts as having arrived.
         worst_case: Whether v is the largest of the loops' values, or else the least.
         delayed: So many of the last loops take over only after one stride of the first loop.
+        beyond: The sign of v outside X's window, where nothing was checked; or 0 for the orbit's.
     """
 
     loops: tuple[Loop, ...]
@@ -38,6 +39,7 @@ class Rollout:
     must_arrive: bool = False
     worst_case: bool = True
     delayed: int = 0
+    beyond: int = 0
 
     def __call__(self, z: Array, low: float = -np.inf, high: float = np.inf) -> Array:
         """v at rows z. A value outside the range from `low` to `high` is only known to be so."""
@@ -125,7 +127,12 @@ class Rollout:
 
     def _start(self, number: int, z: Array) -> tuple[Array, Array, Array]:
         worst = self.loops[0].X.margin(z) / self._weight(0)
-        start = z, worst, self._on_arrival(z, worst)
+        best = self._on_arrival(z, worst)
+        if self.beyond:
+            outside = np.maximum(z, -z).max(axis=1) > 1 + 1e-9
+            held = np.maximum(worst, self.beyond * _HIGHEST)
+            worst, best = (np.where(outside, held, each) for each in (worst, best))
+        start = z, worst, best
         return (
             start
             if number < len(self.loops) - self.delayed

@@ -21,7 +21,9 @@ KINDS = {
     "polytope": ("domains.polytope.Polytope", "A b"),
     "finite": ("domains.finite.Finite", "points"),
     "obstructed": ("domains.obstacles.Obstructed", "room obstacle axes shift stretch"),
-    "problem": ("problem.Problem", "X U W"),
+    "windowed": ("domains.windowed.Windowed", "allowed window"),
+    "constraints": ("constraints.Constraints", "models scales on_inputs reserve anchor"),
+    "problem": ("problem.Problem", "X U W constraints T continuous"),
     "samples": ("data.checkpoint.Samples", "domain inputs draw done x x_next u"),
     "splines": ("bases.thin_plate.Splines", "centers"),
     "legendre": ("bases.polynomial.Legendre", "powers"),
@@ -40,7 +42,7 @@ KINDS = {
     "steady": ("policy.laws.Steady", "value"),
     "tied": ("policy.laws.Tied", "policy feedback axes domain"),
     "map": ("dynamics.Simulated", "problem"),
-    "model": ("dynamics.Modelled", "problem move=model free limits additive"),
+    "model": ("dynamics.Modelled", "problem move=model free limits additive part parts"),
     "loop": ("rollout.loop.Loop", "dynamics policy disturbance stride"),
     "terminal-set": ("rollout.terminal.TerminalSet", "metric centers radii periodic beyond"),
     "look-ahead": (
@@ -49,11 +51,11 @@ KINDS = {
     ),
     "rollout": (
         "rollout.value.Rollout",
-        "loops steps terminal ramp must_arrive worst_case delayed",
+        "loops steps terminal ramp must_arrive worst_case delayed beyond",
     ),
     "identified": (
         "identify.identification.Identified",
-        "nominal facts notes members gaps feedback inputs error record",
+        "nominal facts notes members gaps feedback inputs error record extent",
     ),
     "record": ("identify.runs.Record", "states run_length noise starts doomed doomed_run delay"),
     "closed-form": (

@@ -11,7 +11,7 @@ import numpy as np
 from invariant.arrays import Array
 from invariant.bases import Splines
 from invariant.domains import Domain
-from invariant.dynamics import Modelled, Simulated
+from invariant.dynamics import Dynamics, Modelled, Simulated
 from invariant.identify.noise import Offset
 from invariant.methods.estimate.formulas import (
     CONFIDENCE,
@@ -48,26 +48,24 @@ class Answers:
     def inner(self) -> Formula:
         if reason := self.labels.why_none_is_sure():
             return self._constant("inner", False, reason)
-        sure = self.labels.pessimistic
+        sure, problem = self.labels.pessimistic, self.labels.identified.nominal.problem
         pool, exact = partial(self._pool, sure), sure.first.loops[0]
         if not pool(0).safe.any():
             return self._constant("inner", False, "Too few of the states tried surely stay in X.")
         if (
             pool(0).safe.all()
+            and not (problem.T and problem.U)
             and not self._contradicted()
             and pool(1).safe.all()
             and sure.holds(self._rim()).all()
         ):
             everything = self._constant("inner", True)
-            if exact.policy is None:
+            if exact.policy is None and not self.X.is_windowed:
                 return everything
             # The safety filter needs the policy, and a value that falls away from X's edge.
-            return LookaheadForm(
-                self.X,
-                Rollout(self._modelled(sure.first.loops)[:1], 0, None),
-                0.0,
-                everything.facts,
-            )
+            loops = self._modelled(sure.first.loops)[:1]
+            rollout = Rollout(loops, 0, None, beyond=int(self.X.is_windowed))
+            return LookaheadForm(self.X, rollout, 0.0, everything.facts)
         loops = self._modelled(sure.first.loops)
         whole = Fitted(
             Rollout(loops, sure.first.horizon // loops[0].stride // 2, sure.first.terminal),
@@ -216,7 +214,10 @@ class Answers:
         if isinstance(exact.dynamics, Simulated):
             models = self.labels.models[: 1 if exact.disturbance else None]
             loops = tuple(replace(loop, dynamics=model) for model in models for loop in loops)
-        first, *others = (replace(loop, stride=exact.coarse.stride) for loop in loops[:_CANDIDATES])
+        first, *others = (
+            replace(loop, dynamics=_without_code(loop.dynamics), stride=exact.coarse.stride)
+            for loop in loops[:_CANDIDATES]
+        )
         return first, *([] if exact.disturbance else self._brackets(first, exact)), *others
 
     def _brackets(self, loop: Loop, exact: Loop) -> list[Loop]:
@@ -247,7 +248,8 @@ class Answers:
                 f"at most {100 * bound:.2g}% of runs leave X within {self.labels.risk_horizon:,} "
                 f"steps under the noise seen, with {CONFIDENCE:.0%} confidence"
             )
-        rollout, facts = found.rollout, {"method": name, "calibrated": promise, **more}
+        rollout = replace(found.rollout, beyond=found.sign * self.X.is_windowed)
+        facts = {"method": name, "calibrated": promise, **more}
         log.info(
             "%s: %d strides of %d steps through %d models, at level %.2g; %s.",
             *(
@@ -262,10 +264,17 @@ class Answers:
         return LookaheadForm(self.X, rollout, found.level, facts, (), self.volume_samples)
 
     def _constant(self, name: str, whole: bool, reason: str = "") -> ClosedForm:
-        note = f"{name} is {'all of X' if whole else 'empty'}. {reason}".strip()
+        everything = "all of the window" if self.X.is_windowed and name == "inner" else "all of X"
+        note = f"{name} is {everything if whole else 'empty'}. {reason}".strip()
         facts, nothing = {"method": name, "notes": (note,)}, Splines(np.empty((0, self.X.dim)))
         return ClosedForm(self.X, nothing, np.zeros(nothing.size), 1.0 if whole else -1.0, facts)
 
     def _rng(self, purpose: int) -> np.random.Generator:
         """A stream for each job, so that the order of asking changes no answer."""
         return np.random.default_rng([self.labels.seed, purpose])
+
+
+def _without_code(dynamics: Dynamics) -> Modelled:
+    assert isinstance(dynamics, Modelled)
+    part = dynamics.part and _without_code(dynamics.part)
+    return replace(dynamics, problem=dynamics.problem.without_code, part=part)

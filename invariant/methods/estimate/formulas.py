@@ -91,7 +91,9 @@ def choose_formula(
     effort = np.clip(pool.safe.sum() / FULL_POOL, 0.15, 1) if pool.safe.any() else 1
     z, safe, weights = _thinned(pool, whole, int(_KEPT * effort), rng)
     # That an orbit lasts says too little of its future, unless many states have shown otherwise.
-    table = _Table(whole, may_last=not whole.inner or pool.safe.sum() > 1000)
+    aimed = rollout.loops[0].dynamics.problem.T is not None
+    may_last = not whole.inner or (pool.safe.sum() > 1000 and not aimed)
+    table = _Table(whole, may_arrive=whole.inner or aimed, may_last=may_last)
     table.add(z, safe == whole.inner, weights)
     if step:
         table.add_leaks(step(z[safe]))
@@ -140,12 +142,12 @@ class _Table:
     The variants are the counts of steps, first with `must_arrive` and then without.
     """
 
-    def __init__(self, formula: Fitted, may_last: bool) -> None:
+    def __init__(self, formula: Fitted, may_arrive: bool, may_last: bool) -> None:
         whole = self.whole = formula.rollout
         self.formula, self.inner, self.sign = formula, formula.inner, formula.sign
         self.combined = np.min if formula.inner == whole.worst_case else np.max  # over the loops
         self.counts = np.unique(np.r_[0, np.geomspace(1, whole.steps, 36)].astype(int)).tolist()
-        self.variants = np.flatnonzero(np.repeat([self.inner, may_last], len(self.counts)))
+        self.variants = np.flatnonzero(np.repeat([may_arrive, may_last], len(self.counts)))
         self.ranks = np.empty((len(whole.loops), len(self.variants), 0), np.uint8)
         self.gains, self.successors = np.empty(0), self.ranks
 

@@ -73,7 +73,7 @@ def stand_in(
     if not isinstance(dynamics := identified.nominal, Simulated):
         return identified
     problem = dynamics.problem
-    z, a = problem.sample(_UNIFORM + _ALONG_ORBITS, rng)
+    z, a = problem.sample_widely(_UNIFORM + _ALONG_ORBITS, rng)
     if guess is not None and len(visited := _visited(guess, rng)):
         z[: len(visited)] = visited
         a[: len(visited) // 2, : problem.input_dim] = guess.loops[0].action(
@@ -81,7 +81,7 @@ def stand_in(
         )[:, : problem.input_dim]
     x, *others = problem.arguments(z[order := rng.permutation(len(z))], a[order])
     data = Transitions(x, dynamics.call(x, *others), np.hstack(others) if others else None)
-    return identify(data, problem, rng, "checked")
+    return identify(data, problem, rng, "guiding" if guess is None else "checked")
 
 
 def _visited(guess: Lookahead, rng: np.random.Generator) -> Array:

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from invariant.arrays import Array
-from invariant.dynamics import Modelled
+from invariant.dynamics import Modelled, Simulated
 from invariant.identify import Identified
 from invariant.identify.coverage import Gaps
 from invariant.methods.estimate.formulas import MOST_STEPS
@@ -20,9 +20,10 @@ from invariant.methods.estimate.replay import Replay
 from invariant.policy import Planner, TrajectorySearch
 from invariant.policy.choices import choices
 from invariant.policy.laws import Steady
-from invariant.rollout import Lookahead, Loop, exit_times, look_ahead
+from invariant.rollout import Lookahead, Loop, TerminalSet, exit_times, look_ahead
 
 _RISK_HORIZON = 500  # steps, or about so many strides where steps are short
+_MODELLED_BULGE = 3e-3  # half-widths of a flow off its chords, which the level of a formula covers
 _MEMBERS_WITH_DISTURBANCES = 4  # as each runs under every disturbance
 
 
@@ -68,7 +69,14 @@ class Labels:
         """The nominal model and its ensemble. For a map they stand in for it."""
         found = stand_in(self.identified, self._rng(0), self.guess)
         assert isinstance(found.nominal, Modelled)
-        return found.nominal, *found.members
+        models, exact = (found.nominal, *found.members), self.identified.nominal
+        if not (isinstance(exact, Simulated) and exact.problem.continuous):
+            return models
+        if (parts := exact.parts(_MODELLED_BULGE)) == 1 or self.guess.loops[0].coarse.stride > 1:
+            return models
+        part = stand_in(Identified(exact.part(parts), {}), self._rng(4), self.guess).nominal
+        assert isinstance(part, Modelled)
+        return tuple(replace(each, part=part, parts=parts) for each in models)
 
     @cached_property
     def pessimistic(self) -> Labeller:
@@ -84,6 +92,7 @@ class Labels:
             gaps = identified.gaps and _without_harmless_holes(
                 identified.gaps, self.guess, self._rng(3)
             )
+            gaps = replace(identified, gaps=gaps).unknown(with_actions=True)
             limits = (*nominal.limits, gaps) if gaps else nominal.limits
             loops = closed_loops(
                 identified, replace(nominal, limits=limits), self._rng(1), identified.inputs
@@ -91,7 +100,7 @@ class Labels:
         tests: list[tuple[Callable[[Array], Array], float]] = []
         if problem.W:
             search = TrajectorySearch(
-                Planner(self.models[0]), self.through(self.models[0], loops), False
+                Planner(self.models[0], aims=False), self.through(self.models[0], loops), False
             )
             tests.append((search, search.cost))
         members = identified.members[: _MEMBERS_WITH_DISTURBANCES if problem.W else None]
@@ -125,13 +134,14 @@ class Labels:
     def optimistic(self) -> Labeller:
         """The states that stay in X or reach a gap in the data, under some member and inputs."""
         identified, guess, problem = self.identified, self.guess, self.identified.nominal.problem
-        if not (identified.members or identified.gaps or problem.U):
+        unknown = identified.unknown(with_actions=False)
+        if not (identified.members or unknown or problem.U):
             return Labeller(guess, (), False)
         # An orbit that outlasts the longest formula cannot be ruled out by one.
         horizon = min(guess.horizon, MOST_STEPS * guess.loops[0].coarse.stride)
-        terminal = guess.terminal and replace(
-            guess.terminal, beyond=None if problem.action_dim else identified.gaps
-        )
+        terminal = guess.terminal
+        if unknown:
+            terminal = replace(terminal or TerminalSet.nowhere(problem.X), beyond=unknown)
         first = replace(
             guess,
             horizons=(horizon,) * len(guess.loops),
@@ -148,7 +158,7 @@ class Labels:
             if not problem.W:  # other starts, as the best way may lead round the other side
                 extremes = choices(problem.U, [2] * problem.U.dim)[:8]
                 loops += tuple(replace(loops[0], policy=Steady(u)) for u in extremes)
-            search = TrajectorySearch(Planner(self.models[0]), loops, True)
+            search = TrajectorySearch(Planner(self.models[0], aims=False), loops, True)
             tests.append((search, search.cost))
         return Labeller(first, tuple(tests), False)
 
@@ -158,12 +168,11 @@ class Labels:
 
     def why_none_is_sure(self) -> str:
         steered = self.identified.nominal.problem.U is not None
+        aim = " and bring it to the target" if self.identified.nominal.problem.T else ""
         if not self.guess.share:
-            return (
-                "The search found no inputs that keep any state in X."
-                if steered
-                else "Every state tried leaves X."
-            )
+            if steered:
+                return f"The search found no inputs that keep any state in X{aim}."
+            return f"Every state tried leaves X{', or does not settle in the target' * bool(aim)}."
         if not self.guess.settled:
             return f"Orbits were still leaving X, or drifting, after {self.guess.horizon:,} steps."
         if (sure := self.pessimistic.first).share and sure.settled:

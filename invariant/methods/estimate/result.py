@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from invariant import storage
 from invariant.arrays import Array, as_rows, whole_number
-from invariant.data import Simulator
+from invariant.data import Map, Simulator, step_on
 from invariant.domains import Domain, Finite
 from invariant.dynamics import Simulated
 from invariant.identify import Identified
@@ -166,6 +166,11 @@ class Estimate(StateSet):
         for name, domain in (("inputs", self.inputs), ("disturbances", self.disturbances)):
             if domain:
                 facts[name] = _in_words(domain)
+        if self._problem.T:
+            facts["target"] = repr(self._problem.T)
+        if self.domain.is_windowed:
+            ends = zip(self.domain.lower, self.domain.upper, strict=True)
+            facts["window"] = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in ends)
         facts["horizon"] = self.horizon
         for name, found in (("", self), ("outer_", self.outer), ("inner_", self.inner)):
             volume = found.volume()
@@ -183,10 +188,11 @@ class Estimate(StateSet):
             self._once("model", lambda: self._answers.labels.models[0])
         storage.write(path, self)
 
-    def through(self, simulator: Simulator | None) -> Estimate:
+    def through(self, step: Map | None) -> Estimate:
         """This result with another handle on the map that it looks ahead through, if it has one."""
         if not isinstance(dynamics := self._identified.nominal, Simulated):
             return self
+        simulator = None if step is None else Simulator(step_on(step, self._problem.domains))
         dynamics, known = replace(dynamics, simulator=simulator), dict(self._known)
         if guess := known.get("guess"):
             known["guess"] = replace(
@@ -200,6 +206,11 @@ class Estimate(StateSet):
 
     def _notes(self) -> tuple[str, ...]:
         guess, notes = self._guess, []
+        if self.domain.is_windowed:
+            notes.append(
+                "Volumes and shares are those in the window. Outside it, inner claims nothing and "
+                "outer rules nothing out. window= sets it."
+            )
         if guess.relaxation:
             notes.append(
                 "Many orbits graze the edge of X, within the model's error. The best guess lets "
@@ -213,7 +224,8 @@ class Estimate(StateSet):
             )
         elif not guess.share:
             what = "best guess" if self.undecided else "set"
-            notes.append(f"The {what} is empty, or has no volume: every state tried leaves X.")
+            fate = "leaves X or misses the target" if self._problem.T else "leaves X"
+            notes.append(f"The {what} is empty, or has no volume: every state tried {fate}.")
         lacking = min(self.undecided, self.volume().share - self.inner.volume().share)
         if self._identified.record and lacking > _WANTING * self.volume().share:
             starts = "; ".join(

@@ -118,7 +118,10 @@ class SafetyFilter:
         starts, u = z.repeat(count, axis=0), tries.reshape(-1, self.U.dim)
         ends, broken = [], np.zeros(len(u), bool)
         for w in self._disturbances(starts):
-            end = self.dynamics.step(starts, a := np.concatenate([u, w], axis=1))
+            move = self.dynamics.move(starts, a := np.concatenate([u, w], axis=1))
+            end = self.dynamics.problem.X.unit.wrap(starts + move)
+            if (between := self.dynamics.on_the_way(starts, a, move)) is not None:
+                broken |= between > 0
             ends += [end + offset for offset in self._offsets]
             # The formula's own dynamics know where there are no data.
             for dynamics in (self.dynamics, self.inner.rollout.loops[0].dynamics):
@@ -155,7 +158,8 @@ class SafetyFilter:
     @cached_property
     def _rollout(self) -> Rollout:
         """The formula of `inner`, but it also stops in ellipsoids that lie deep within `inner`."""
-        rollout, deep, rng = self.inner.rollout, self.inner.level - BAND, np.random.default_rng(0)
+        deep, rng = self.inner.level - BAND, np.random.default_rng(0)
+        rollout = replace(self.inner.rollout, beyond=0)  # leaving the window is no failure
 
         def shallow(z: Array) -> Array:
             return rollout(z, deep, deep) > deep
