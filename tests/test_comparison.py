@@ -11,7 +11,10 @@ def cube(x):
 
 def test_every_method_is_measured_against_the_known_set():
     table = inv.compare(cube, LINE, pairs=1000)
-    assert len(table.rows) == len(table.plot().axes) == 6
+    (ax,) = table.plot().axes
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert labels == [*(row.method for row in table.rows), "simulated"]
+    assert len(table.rows) == 6
     for row in table.rows:  # the set is [−1, 1]
         assert row.volume == pytest.approx(2 * (1 + (row.excess - row.missed) / 100), rel=0.01)
         assert row.excess + row.missed < 5

@@ -78,3 +78,19 @@ def test_the_pendulum_gains_the_work_of_its_torque():
 
     x = np.array([0.4, -1.0])
     assert energy(*systems.inverted_pendulum(x, np.array([0.5]))) == pytest.approx(energy(*x))
+
+
+def test_the_pushed_cart_gains_the_momentum_of_its_force():
+    def momentum(_, speed, angle, rate):
+        return 1.1 * speed + 0.1 * 0.5 * rate * np.cos(angle)
+
+    x = np.array([0, 0.5, 0.3, -1])
+    after = systems.pushed_cart_pole(x, np.array([4.0]))
+    assert momentum(*after) - momentum(*x) == pytest.approx(4 * 0.05, abs=1e-4)
+
+
+def test_the_quadrotor_hovers_and_falls():
+    x, system = np.array([0, 1, 0, 0, 0, 0.0]), systems.planar_quadrotor
+    assert system(x, np.full(2, 0.5 * 9.81 / 2)) == pytest.approx(x)
+    assert system(x, np.zeros(2))[[1, 4]] == pytest.approx([1 - 9.81 * 0.05**2 / 2, -9.81 * 0.05])
+    assert np.sign(system(x, np.array([2, 3.0]))[[2, 3]]).tolist() == [1, -1]

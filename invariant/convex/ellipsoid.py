@@ -19,7 +19,7 @@ from invariant.convex.plant import TIED, Linearization, Plant
 from invariant.convex.regions import directions
 from invariant.convex.results import NO_REST_POINT, common_fields
 from invariant.convex.shapes import shapes
-from invariant.dynamics import ROUNDING
+from invariant.dynamics import ROUNDING, worst_of
 from invariant.identify import Identified
 from invariant.policy.laws import saturate
 from invariant.sets import Formula, InvariantEllipsoid
@@ -75,9 +75,14 @@ class _Ellipsoid:
             excess.append(problem.U.unit.margin(u))
         if self.plant.tied:
             excess.append(self.plant.departure(z, u) - TIED)
-        if (violation := self.plant.identified.nominal.violation(z, a)) is not None:
-            excess.append(violation)
-        return np.max(excess, axis=0) - ROUNDING
+        return worst_of(*excess, self.plant.identified.nominal.violation(z, a)) - ROUNDING
+
+    def strays(self, trials: Array) -> Array:
+        """For a flow, between the time steps."""
+        (z, a), dynamics = self._points(trials), self.plant.identified.nominal
+        if not dynamics.problem.continuous:
+            return np.full(len(z), -1.0)
+        return worst_of(dynamics.on_the_way(z, a, dynamics.move(z, a))) - ROUNDING
 
     def leaks(self, trials: Array) -> Array:
         (z, a), identified = self._points(trials), self.plant.identified
@@ -97,7 +102,7 @@ class _Ellipsoid:
         return problem.X.unit.wrap(linear.center + d), np.c_[u, w]
 
 
-_QUICK: tuple[Test, ...] = (_Ellipsoid.breaks_limits, _Ellipsoid.leaks)
+_QUICK: tuple[Test, ...] = (_Ellipsoid.breaks_limits, _Ellipsoid.leaks, _Ellipsoid.strays)
 _ALL = (*_QUICK, _Ellipsoid.leaves_inner)
 
 

@@ -12,8 +12,10 @@ from invariant.arrays import Array, in_blocks
 from invariant.convex import scope
 from invariant.convex.admissible import Empty, admissible_set
 from invariant.convex.plant import TIED, Linearization, Plant, spectral_radius
-from invariant.convex.regions import directions, support
+from invariant.convex.regions import directions, faces, support
 from invariant.convex.results import NO_REST_POINT, common_fields
+from invariant.domains import Box, Polytope
+from invariant.dynamics import Modelled, Simulated
 from invariant.identify import Identified
 from invariant.policy.laws import saturate
 from invariant.sets import InvariantPolytope
@@ -27,7 +29,8 @@ _LONGEST_PERIOD = 720
 _STEADY_SPARE = 1e-4  # of a limit, which the state that an orbit tends to must keep clear of
 _LOOKS = 150  # at each limit along an orbit, when gains are compared
 _ABOUT_AS_LARGE = 0.95  # of the best volume: the fastest such loop is taken, as it has fewer faces
-_NOISE_ROWS = 20_000
+_BULGE = 1e-4  # half-widths by which a flow may stray between the times at which it is checked
+_NOISE_ROWS = 20_000  # of the recorded noise, which reach about four standard deviations
 
 
 def find_polytope(
@@ -53,7 +56,9 @@ def find_polytope(
     loops = [_Loop(plant, weights, linear, each, z, w) for each in linear.regulators()]
     loop = _largest(loops, rng)
     try:
-        rows, bounds = admissible_set(loop.A, *loop.limits(), loop.push)
+        limits = [loop.limits(), *(loop.between(each) for each in _part_ways(identified, z, a))]
+        rows, bounds = map(np.concatenate, zip(*limits, strict=True))
+        rows, bounds = admissible_set(loop.A, rows, bounds, loop.push)
     except Empty:
         raise ValueError(_why_empty(identified)) from None
     _require_volume(rows, bounds)
@@ -77,8 +82,7 @@ class _Loop:
     @cached_property
     def A(self) -> Array:
         """From the fit itself, which finite differences would blur."""
-        n, m = len(self.linear.A), len(self.linear.input)
-        return np.eye(n) + self.weights[:n].T - self.weights[n : n + m].T @ self._whole_gain
+        return self._closed(self.weights)
 
     @cached_property
     def rows(self) -> Array:
@@ -93,10 +97,7 @@ class _Loop:
 
     def push(self, rows: Array) -> Array:
         """The support function of the disturbances and the model's errors together."""
-        worst, W = np.zeros(len(rows)), self.plant.problem.W
-        if W:
-            seen = rows @ self.weights[-1 - W.dim : -1].T
-            worst += support(W.unit, seen) - seen @ self.plant.pushes.mean(axis=0)
+        worst = self._disturbed(rows, self.weights)
         if len(self._errors):
             worst += in_blocks(lambda some: (some @ self._errors.T).max(axis=1), rows, 64).clip(0)
         return worst
@@ -120,6 +121,12 @@ class _Loop:
             raise Empty
         return np.r_[self.rows, steady], np.r_[self._room, (1 - _STEADY_SPARE) * self._room]
 
+    def between(self, weights: Array) -> tuple[Array, Array]:
+        """X's limits on the state that a flow reaches with a part of its move."""
+        rows, bounds = faces(self.plant.problem.X.unit)
+        room = bounds - rows @ self.linear.center - self._disturbed(rows, weights)
+        return rows @ self._closed(weights), room
+
     def size(self, rays: Array) -> float:
         """About the volume, from how far the set reaches along these uniform directions."""
         if spectral_radius(self.A) > 1 + _ON_CIRCLE:
@@ -132,6 +139,16 @@ class _Loop:
         sizes, axes = np.linalg.svd(rows, full_matrices=False)[1:]
         reach = 1 / (rays / sizes @ axes @ rows.T).max(axis=1)
         return float(np.mean(reach ** len(sizes)) / sizes.prod())
+
+    def _closed(self, weights: Array) -> Array:
+        n, m = len(self.linear.A), len(self.linear.input)
+        return np.eye(n) + weights[:n].T - weights[n : n + m].T @ self._whole_gain
+
+    def _disturbed(self, rows: Array, weights: Array) -> Array:
+        if (W := self.plant.problem.W) is None:
+            return np.zeros(len(rows))
+        seen = rows @ weights[-1 - W.dim : -1].T
+        return support(W.unit, seen) - seen @ self.plant.pushes.mean(axis=0)
 
     def _along_orbits(self) -> tuple[Array, Array]:
         """The limits at some steps of an orbit, with about the pushes that they have had."""
@@ -200,8 +217,9 @@ def _probes(identified: Identified, rng: np.random.Generator) -> tuple[Array, Ar
     parts = (problem.X, z), (problem.U, a[:, : problem.input_dim])
     for domain, points in parts:
         if domain:
-            middle = points.mean(axis=0)
-            points[:_SAMPLES] = saturate(domain.unit, middle + 4 * (points[:_SAMPLES] - middle))
+            unit, middle = domain.unit, points.mean(axis=0)
+            region = unit if isinstance(unit, Polytope) else Box(unit.lower, unit.upper)
+            points[:_SAMPLES] = saturate(region, middle + 4 * (points[:_SAMPLES] - middle))
     return z, a
 
 
@@ -226,6 +244,21 @@ def _linear_fit(identified: Identified, z: Array, a: Array) -> Array:
     noise = 0.0 if identified.error is None else float(identified.error.max())
     scope.require_linear("The system", np.abs(points @ weights - moves).max(), _LINEAR + noise)
     return weights
+
+
+def _part_ways(identified: Identified, z: Array, a: Array) -> list[Array]:
+    """For a flow: such weights for the moves up to some times within a step."""
+    nominal = identified.nominal
+    if isinstance(nominal, Simulated) and nominal.problem.continuous:
+        moves = nominal.part(parts := nominal.parts(_BULGE)).move(z, a)
+    elif isinstance(nominal, Modelled) and nominal.part:
+        moves, parts = nominal.part.move(z, a), nominal.parts
+    else:
+        return []
+    weights = np.linalg.lstsq(_with_ones(z, a), moves)[0]
+    same = np.eye(len(weights))
+    step = same + np.pad(weights, ((0, 0), (0, len(weights) - z.shape[1])))
+    return [(np.linalg.matrix_power(step, k) - same)[:, : z.shape[1]] for k in range(1, parts)]
 
 
 def _largest(loops: list[_Loop], rng: np.random.Generator) -> _Loop:

@@ -29,6 +29,8 @@ def common_fields(
         )
     if isinstance(identified.nominal, Modelled) and identified.record is None:
         notes.append("It was found through a model of your map, and not through the map itself.")
+    if X.is_windowed:
+        notes.append("It keeps within the window. A wider one may give a larger set.")
     if identified.has_gaps:
         notes.append("It keeps to the states and inputs that the data surround.")
     if not identified.persistently_exciting:

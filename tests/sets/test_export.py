@@ -1,5 +1,7 @@
 import ast
+import ctypes
 import runpy
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -107,4 +109,40 @@ def test_a_missing_casadi_gets_the_install_command(monkeypatch):
 def test_the_users_own_basis_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"your own code\. Use ThinPlate"):
         random_set(inv.Custom(np.sin), BOX).to_python(tmp_path / "safe.py")
+    assert not list(tmp_path.iterdir())
+
+
+@each_set
+def test_the_c_file_agrees(found, compiled):
+    code, x = compiled(found), around(found.domain, 300)
+    assert code.value(x) == pytest.approx(found.value(x), abs=1e-9)
+    assert (code.contains(x) == found.contains(x)).all()
+    assert not code.contains(x[:3] * [[np.nan], [np.inf], [-np.inf]]).any()
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"), [("2 θ-arm", "set_2_arm"), ('a"; int b; ??', "a_int_b"), ("θ", "set")]
+)
+def test_names_stay_text_in_c(stem, name, compiled):
+    names = ('*/ "; int x; /* ??/\n', "θ \\ $name %s")
+    library = compiled(replace(SETS["splines"], names=names), stem, name).library
+    assert [n.decode() for n in (ctypes.c_char_p * 2).in_dll(library, f"{name}_names")] == [*names]
+
+
+def test_a_program_links_through_the_header(compiled, tmp_path):
+    compiled(found := SETS["splines"])
+    inside = BOX.sample(50)[found.contains(BOX.sample(50))][0]
+    (tmp_path / "main.c").write_text(
+        '#include "safe.h"\nint main(void) {\n'
+        f"double x[SAFE_STATES] = {{{inside[0]}, {inside[1]}}}; return 6 + safe_contains(x); }}\n"
+    )
+    subprocess.run(["cc", "main.c", "safe.c", "-o", "main", "-lm"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "main"]).returncode == 7
+    fast = subprocess.run(["cc", "-ffast-math", "-c", "safe.c"], cwd=tmp_path, capture_output=True)
+    assert b"without -ffast-math" in fast.stderr
+
+
+def test_a_c_file_needs_its_ending(tmp_path):
+    with pytest.raises(ValueError, match=r"must end in \.c"):
+        SETS["splines"].to_c(tmp_path / "safe.h")
     assert not list(tmp_path.iterdir())

@@ -10,7 +10,7 @@ import numpy as np
 from invariant.arrays import Array, clip
 from invariant.bases import embed
 from invariant.domains import Finite, Obstructed
-from invariant.dynamics import Dynamics, Simulated
+from invariant.dynamics import Dynamics, Simulated, worst_of
 from invariant.export import CFilter, trace, write_c
 from invariant.identify import Identified
 from invariant.methods.estimate.safety_filter import BAND, SafetyFilter
@@ -56,9 +56,10 @@ class EmbeddedFilter(SafetyFilter):
             return saturate(U, u) if isinstance(U, Finite) else u
 
         def move(z: Array, a: Array) -> Array:
-            violation = self.dynamics.violation(z, a)
-            broken = 0 * z[:, 0] if violation is None else violation
-            return np.concatenate([self.dynamics.step(z, a), broken[:, None]], axis=1)
+            dynamics, change = self.dynamics, self.dynamics.move(z, a)
+            limits = dynamics.violation(z, a), dynamics.on_the_way(z, a, change)
+            broken = worst_of(0 * z[:, 0], *limits)
+            return np.concatenate([problem.X.unit.wrap(z + change), broken[:, None]], axis=1)
 
         def pushes(z: Array) -> Array:
             return np.concatenate(self._disturbances(z), axis=1)
