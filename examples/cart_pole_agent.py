@@ -46,4 +46,5 @@ alone, _ = play(gymnasium.make_vec(NAME, EPISODES))
 filtered, changed = play(SafeVectorActions(gymnasium.make_vec(NAME, EPISODES), result))
 print(f"Of {EPISODES} episodes, {alone} fail without the filter and {filtered} with it.")
 print(f"It changed {changed:.0%} of the actions.")
-assert filtered == 0 < alone
+assert filtered == 0
+assert alone > 0

@@ -68,7 +68,8 @@ def run(choose):
 
 plain, guarded = run(controller(None)), run(controller(polytope))
 print(f"Feasible steps of {STEPS}: {len(plain) - 1} alone, {len(guarded) - 1} with the polytope.")
-assert len(plain) - 1 < STEPS == len(guarded) - 1
+assert len(plain) - 1 < STEPS
+assert len(guarded) - 1 == STEPS
 assert X.contains(guarded).all()
 
 ax = result.inner.plot(color="#c6dbef")

@@ -43,7 +43,8 @@ def run(choose):
 
 plain, guarded = run(controller(None)), run(controller(inner.to_casadi()))
 print(f"Feasible steps of {STEPS}: {len(plain) - 1} alone, {len(guarded) - 1} with inner.")
-assert len(plain) - 1 < STEPS == len(guarded) - 1
+assert len(plain) - 1 < STEPS
+assert len(guarded) - 1 == STEPS
 assert X.contains(guarded).all()
 
 ax = inner.plot()

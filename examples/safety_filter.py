@@ -32,7 +32,8 @@ def run(choose):
 alone, escapes_alone = run(lambda x, wanted: wanted)
 filtered, escapes = run(result.safe_input)
 print(f"Of {STARTS:,} runs, {escapes_alone:,} escape without the filter and {escapes} with it.")
-assert escapes == 0 < escapes_alone
+assert escapes == 0
+assert escapes_alone > 0
 
 figure, (plane, course) = plt.subplots(1, 2, figsize=(10, 4.6), layout="constrained")
 result.inner.plot(plane).set(xlabel="position", ylabel="speed")

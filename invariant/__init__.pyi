@@ -1,8 +1,11 @@
+from .audit import Report as Report
 from .audit import calibrate as calibrate
 from .audit import validate as validate
 from .bases import Custom as Custom
 from .bases import Polynomial as Polynomial
 from .bases import ThinPlate as ThinPlate
+from .comparison import Comparison as Comparison
+from .comparison import Row as Row
 from .comparison import compare as compare
 from .data import MapError as MapError
 from .data import System as System
@@ -11,12 +14,14 @@ from .data import discretize as discretize
 from .data import sample as sample
 from .domains import Ball as Ball
 from .domains import Box as Box
+from .domains import Domain as Domain
 from .domains import Polytope as Polytope
 from .files import read as read
 from .loading import load as load
 from .methods.bellman import bellman_lp as bellman_lp
 from .methods.bellman import sample_size as sample_size
 from .methods.estimate import Estimate as Estimate
+from .methods.estimate import Suggestions as Suggestions
 from .methods.estimate import estimate as estimate
 from .methods.sum_of_squares import sos as sos
 from .methods.two_function import two_function_lp as two_function_lp
@@ -24,4 +29,6 @@ from .sets import ClosedForm as ClosedForm
 from .sets import Formula as Formula
 from .sets import InvariantEllipsoid as InvariantEllipsoid
 from .sets import InvariantPolytope as InvariantPolytope
+from .sets import StateSet as StateSet
+from .sets import Volume as Volume
 from .solvers import SolverError as SolverError

@@ -98,7 +98,7 @@ def compare(
         data, step, reference = source, None, None
     else:
         data, step = sample(source, X, pairs, inputs=U, seed=seed, workers=workers), source
-        reference = estimate(step, X, inputs=U, seed=seed, workers=workers).holds(z)
+        reference = estimate(step, X, inputs=U, seed=seed, workers=workers)._holds(z)
 
     @cache
     def run(method: Method) -> StateSet:
@@ -114,7 +114,7 @@ def compare(
         name, start = part or method.title, time.perf_counter()
         try:
             found = getattr(run(method), part) if part else run(method)
-            claimed = found.holds(z)
+            claimed = found._holds(z)
         except (ValueError, ImportError) as error:
             rows.append(Row(name, reason=str(error)))
             continue

@@ -90,7 +90,9 @@ class Simulated(Dynamics):
         reached = (self.call(*self.problem.arguments(z, a)) - X.origin) / X.scale
         low, high = X.unit_bounds
         if X.is_windowed:  # only inf passes an infinite bound
-            ends = (np.where(np.abs(end) > 1.5 * ENDLESS, end / 2, 2 * end) for end in (low, high))
+            ends = (
+                np.where(np.abs(end) > 1.5 * ENDLESS, end / 2, end * np.inf) for end in (low, high)
+            )
             reached = np.where(np.isinf(reached), reached, clip(reached, *ends))
         return X.unit.difference(clip(by_columns(reached), low - FAR, high + FAR), z)
 
@@ -185,6 +187,12 @@ class Modelled(Dynamics):
         if self.part is None:
             return super().on_the_way(z, a, move)
         return self._in_parts(self.part, self.parts, z, a, move)
+
+    def exits(self, z: Array, a: Array) -> Array:
+        """Whether all that is known of each step is that it lands far outside X."""
+        points = self.points(z, a)
+        far = np.abs(self.model(points)).min(axis=1) >= FAR - 1e-6
+        return np.any([far, *(limit(points)[:, 0] > 0 for limit in self.limits)], axis=0)
 
     def points(self, z: Array, a: Array) -> Array:
         free = a if len(self.free) == a.shape[1] else a[:, list(self.free)]

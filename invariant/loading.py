@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from invariant import storage
 from invariant.data import Map
 from invariant.methods.estimate import Estimate
-from invariant.sets import StateSet
+from invariant.sets import Formula
 
 
-def load(path: storage.PathLike, step: Map | None = None) -> Any:
+def load(path: storage.PathLike, step: Map | None = None) -> Estimate | Formula:
     """Open a set that `save` wrote. No code in the file is ever run.
 
     Args:
@@ -19,8 +17,8 @@ def load(path: storage.PathLike, step: Map | None = None) -> Any:
             summary, `inner` and `outer` work, but not `contains`, `plot` or `safe_input`.
     """
     found = storage.read(path)
-    if not isinstance(found, StateSet):
+    if not isinstance(found, Estimate | Formula):
         raise ValueError(f"{path} does not hold a set. Open recorded transitions with read.")
     if step is not None and isinstance(found, Estimate):
-        return found.through(step)
+        return found._through(step)
     return found

@@ -21,7 +21,7 @@ class Region:
     """The part of a set between two corners.
 
     Attributes:
-        share: The percentage of the set's states that lie in it.
+        share: The share of the set's states that lie in it, from 0 to 1.
         failing: The percentage of its trials that fail.
     """
 
@@ -60,7 +60,7 @@ def find_regions(trials: Trials, X: Domain, confidence: float) -> Regions | None
     worst = Region(
         lower=boxes[chosen][0][0],
         upper=boxes[chosen][0][1],
-        share=100 * float(members[chosen].mean()),
+        share=float(members[chosen].mean()),
         failing=rate(there.worst(there.failed), confidence),
     )
 

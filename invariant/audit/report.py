@@ -33,8 +33,8 @@ class Report:
     Attributes:
         excess: Claimed but not invariant, against the true set's volume.
         missed: Invariant but not claimed, against the true set's volume.
-        escaping: The share of the set that leaves X within the horizon.
-        leaving: The share of the set that leaves the set in one step.
+        escaping: The percentage of the set that leaves X within the horizon.
+        leaving: The percentage of the set that leaves the set in one step.
         horizon: For how many steps orbits were followed; None for recordings.
         missed_states: The invariant states that were drawn and are not in the set.
     """
@@ -74,7 +74,7 @@ class Report:
         return find_regions(self.sample, self.domain, self.confidence)
 
     def under_shift(self, chi2: float) -> Bounded:
-        """The worst share of failures if the states met in use are within this χ² of the trials."""
+        """The worst `escaping` if the states met in use are within this χ² of the trials."""
         failing = self.leaving if self.horizon is None else self.escaping
         return Bounded(shifted(failing.value, chi2), shifted(failing.bound, chi2))
 
@@ -164,8 +164,8 @@ class Report:
             for k, n in zip(narrowed, digits[narrowed], strict=True)
         )
         return (
-            f"Worst region: {sides or 'all of X'}. It holds {_text(region.share)} of the set, and "
-            f"{_text(region.failing)} of it fails (bound {_text(region.failing.bound)})."
+            f"Worst region: {sides or 'all of X'}. It holds {_text(100 * region.share)} of the "
+            f"set, and {_text(region.failing)} of it fails (bound {_text(region.failing.bound)})."
         )
 
 

@@ -30,6 +30,7 @@ from invariant.cli.source import Problem, with_source
 def compare(problem: Callable[[], Problem], plot: Path | None, **options: Any) -> Any:
     """Run every method on SOURCE, and print their errors and times."""
     task = problem()
+    task.refuse_further()
     if task.disturbances is not None:
         raise ValueError("Only the default method takes disturbances. Use invariant estimate.")
     table = inv.compare(task.source, task.X, inputs=task.inputs, **given(**options))

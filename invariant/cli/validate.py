@@ -64,7 +64,7 @@ def validate(
     if isinstance(task.source, inv.Transitions):
         if max_excess is not None:
             raise ValueError("Recordings cannot show excess. Give a map, or drop --max-excess.")
-    elif isinstance(found, inv.Estimate) and found.through(None) is not found:
+    elif isinstance(found, inv.Estimate) and found._through(None) is not found:
         found = inv.load(saved, task.source)
         click.echo(
             "This set's best guess and safe_input look ahead through SOURCE itself, so they "

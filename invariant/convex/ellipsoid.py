@@ -92,7 +92,7 @@ class _Ellipsoid:
         return np.max(radii, axis=0) - 1 - ROUNDING
 
     def leaves_inner(self, trials: Array) -> Array:
-        return self.inner.unit_value(self._points(trials)[0])
+        return self.inner._unit_value(self._points(trials)[0])
 
     def _points(self, trials: Array) -> tuple[Array, Array]:
         problem, linear, n = self.plant.problem, self.linear, len(self.axes)
@@ -119,7 +119,7 @@ def find_ellipsoid(
     if not (rests := plant.rest_points(center, rng)):
         raise ValueError(NO_REST_POINT)
     linears, inner = [plant.linearized(rest, gain) for rest in rests], get_inner()
-    held = inner.holds(np.array([each.center for each in linears]))
+    held = inner._holds(np.array([each.center for each in linears]))
     groups = (_proposed(plant, inner, linears[k]) for k in np.flatnonzero(held))
     proposed = [each for group in islice(filter(None, groups), _MOST_CENTERS) for each in group]
     if not proposed:

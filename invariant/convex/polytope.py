@@ -25,12 +25,17 @@ _LINEAR = 1e-6  # half-widths: single precision passes, and the miss counts as a
 _ROUNDING = 1e-11  # a smaller miss does not, or no system on the edge of stability would have a set
 _ERROR_SPARE = 1.2  # times the sampled errors, as the worst state was probably not drawn
 _ON_CIRCLE = 1e-9  # an eigenvalue so near the unit circle lies on it
+_SPLIT = 1e-5  # by which rounding may move a repeated eigenvalue
 _LONGEST_PERIOD = 720
 _STEADY_SPARE = 1e-4  # of a limit, which the state that an orbit tends to must keep clear of
 _LOOKS = 150  # at each limit along an orbit, when gains are compared
 _ABOUT_AS_LARGE = 0.95  # of the best volume: the fastest such loop is taken, as it has fewer faces
 _BULGE = 1e-4  # half-widths by which a flow may stray between the times at which it is checked
 _NOISE_ROWS = 20_000  # of the recorded noise, which reach about four standard deviations
+_DRIFTS = (
+    "Nearly every orbit drifts for ever, as a mass without friction does, so the set has no "
+    "volume. Add an input that steadies it, or give a gain that does."
+)
 
 
 def find_polytope(
@@ -108,6 +113,8 @@ class _Loop:
         Those keep the limit points a little inside, without which the rows would never end.
         """
         if (radius := spectral_radius(self.A)) > 1 + _ON_CIRCLE:
+            if radius < 1 + _SPLIT:
+                raise ValueError(_DRIFTS)
             raise ValueError(
                 f"The loop is unstable: a mode grows by {radius:.6g} times at each step, so the "
                 "set has no volume. Add an input that steadies it, or give a gain that does."
@@ -173,10 +180,7 @@ class _Loop:
         turn = np.linalg.matrix_power(self.A, period := int(periods[returns][0]))
         limit = np.linalg.matrix_power(turn, 1 + 5 * self.settling // period)
         if np.abs(limit @ turn - limit).max() > 1e-7:
-            raise ValueError(
-                "Nearly every orbit drifts for ever, as a mass without friction does, so the set "
-                "has no volume. Add an input that steadies it, or give a gain that does."
-            )
+            raise ValueError(_DRIFTS)
         return limit
 
     @cached_property

@@ -18,7 +18,9 @@ from invariant.identify.polynomials import rough_model
 _SPANS = (2, 4, 8, 16, 32)  # rows over which readings may be smoothed
 _SMOOTHED_TRAVEL = 0.4  # half-widths that a state may move in such a span
 _PASSES = 4  # each with a better rough model
-_PERSISTENT = 2.0  # times a random walk's growth from 8 rows to 32: the residuals have a memory
+# Residuals have a memory if their sums grow from so many rows to four times as many, by so many
+# times a random walk's growth. Few rows show a fast swing, but a filter on the readings also blurs.
+_PERSISTENT = {2: 2.5, 8: 2.0}
 _WIDER = 1.15  # than the runs that differ most, as others may differ a little more
 _NOTABLE = 0.01  # of a typical move: smaller residuals are not worth a remark
 _DELAYED = 0.3  # of the residuals' variance, which earlier inputs explain
@@ -124,9 +126,12 @@ def find_delay(pairs: Pairs, residuals: Array) -> int:
 
 def lacks_a_state(pairs: Pairs, residuals: Array) -> bool:
     """Whether the past predicts the residuals, which it cannot if the logged state is the whole."""
-    short, long = (growth(pairs, residuals, span) for span in (8, 32))
-    notable = np.sqrt(long) * residuals.std(axis=0) / 32 > _NOTABLE * pairs.moves.std(axis=0)
-    return bool((notable & (long > 4 * _PERSISTENT * short)).any())
+    for span, factor in _PERSISTENT.items():
+        short, long = (growth(pairs, residuals, rows) for rows in (span, 4 * span))
+        drift = np.sqrt(long) * residuals.std(axis=0) / (4 * span)
+        if ((drift > _NOTABLE * pairs.moves.std(axis=0)) & (long > 4 * factor * short)).any():
+            return True
+    return False
 
 
 def run_to_run(pairs: Pairs, points: Array, residuals: Array) -> tuple[list[Array], Array]:

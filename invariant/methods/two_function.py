@@ -83,7 +83,7 @@ def two_function_lp(
     }
     w = solution.x[features.size :]
     found = ClosedForm(X, features, -w, ZERO_LEVEL - 1, facts, data.names)
-    require_informative(found.holds(data.leavers))
+    require_informative(found._holds(data.leavers))
     return found
 
 

@@ -32,6 +32,7 @@ class Orbits:
         late_exit: The step by which 99% of the states that left had done so.
         safe: Snapshots of the orbits that stayed, shape (times, orbits, n).
         unsafe: States on the orbits that left.
+        stranded: Like `safe`, for the orbits that stayed in X but did not settle in the target.
     """
 
     horizon: int
@@ -40,6 +41,7 @@ class Orbits:
     late_exit: int
     safe: Array
     unsafe: Array
+    stranded: Array
 
 
 def search_horizon(
@@ -86,17 +88,23 @@ def search_horizon(
                 due, settled = done + trouble, trouble != np.inf
                 if trouble in (0, np.inf):
                     break
+        lasting, before_the_target = alive[:_SETTLING], len(snapshots)
         if loop.dynamics.problem.T and len(alive):
-            alive = alive[:_SETTLING]
+            alive = lasting
             wait = _time_to_settle(loop, z[:_SETTLING], done, most, relaxation)
             rows, z = run(wait + (done + wait) // 2, z[:_SETTLING], wait)
             alive, share = alive[rows], share * len(rows) / len(alive)
             done += wait + (done + wait) // 2
     left = np.isfinite(exits)
-    safe = np.stack([z[np.searchsorted(rows, alive[:500])] for rows, z in snapshots])
+
+    def snapshots_of(orbits: Array, count: int) -> Array:
+        return np.stack([z[np.searchsorted(rows, orbits[:500])] for rows, z in snapshots[:count]])
+
+    safe = snapshots_of(alive, len(snapshots))
+    stranded = snapshots_of(np.setdiff1d(lasting, alive), before_the_target)
     unsafe = np.vstack([z[left[rows]] for rows, z in snapshots])
     late_exit = int(np.quantile(np.r_[1, exits[left]], 0.99))
-    return Orbits(done * loop.stride, share, settled, late_exit, safe, unsafe)
+    return Orbits(done * loop.stride, share, settled, late_exit, safe, unsafe, stranded)
 
 
 def _time_to_settle(loop: Loop, z: Array, span: int, most: int, relaxation: float) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -103,7 +103,8 @@ def look_ahead(
 ) -> Lookahead:
     """Find the horizons, and a terminal set that serves all these loops and passes these tests."""
     searches: list[Orbits] = []
-    for loop in loops:
+    for number in range(len(loops)):
+        loop = loops[number]
         effort = (_SURVIVORS // 8, _MOST_STRIDES // 4) if searches else (_SURVIVORS, _MOST_STRIDES)
         searches.append(last := search_horizon(loop.coarse, rng, *effort, relaxation))
         if not (last.share and last.settled):
@@ -117,6 +118,9 @@ def look_ahead(
                 last.late_exit,
                 relaxation,
             )
+        if len(searches) == 1 and last.stranded.size and not loop.dead_ends:
+            ends = _dead_ends(loop.coarse, last, rng)
+            loops = [replace(each, dead_ends=ends) for each in loops]
     first, late = searches[0], max(each.late_exit for each in searches)
 
     def failures(z: Array, clearance: float) -> Array:
@@ -174,6 +178,16 @@ def look_ahead(
         first.late_exit,
         relaxation,
     )
+
+
+def _dead_ends(loop: Loop, orbits: Orbits, rng: np.random.Generator) -> TerminalSet | None:
+    """Ellipsoids round the other places where orbits gather, from which none reaches the target."""
+
+    def settling(z: Array) -> Array:
+        return z[exit_times(loop, z, orbits.horizon, settling=True) == np.inf]
+
+    settled = orbits.safe.reshape(-1, loop.X.dim)
+    return find_terminal_set(loop.X, orbits.stranded, settled, settling, rng)
 
 
 def _affordable(loop: Loop, horizon: int) -> Loop:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -25,12 +26,17 @@ _OVERHEAD = 8  # nanoseconds for each axis of a state, beside those of the dynam
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Orbits advance by `stride` steps at a time. A stride of 1 is exact."""
+    """Orbits advance by `stride` steps at a time. A stride of 1 is exact.
+
+    Attributes:
+        dead_ends: At most 0 where orbits stay in X but never reach the target. They end there.
+    """
 
     dynamics: Dynamics
     policy: Feedback | None = None
     disturbance: Feedback | None = None
     stride: int = 1
+    dead_ends: Callable[[Array], Array] | None = None
 
     @property
     def X(self) -> Domain:
@@ -63,6 +69,8 @@ class Loop:
         first = self.dynamics.move(z, a)
         end = leap(self._move, z, first, self.stride)
         margin = self.dynamics.margin(z, a, reached := self.X.wrap(end))
+        if self.dead_ends:
+            margin = np.maximum(margin, -self.dead_ends(reached))
         if self.stride == 1:
             return reached, worst_of(margin, self.dynamics.on_the_way(z, a, first))
         problem = self.dynamics.problem

@@ -43,13 +43,13 @@ class Rollout:
 
     def __call__(self, z: Array, low: float = -np.inf, high: float = np.inf) -> Array:
         """v at rows z. A value outside the range from `low` to `high` is only known to be so."""
-        sign = 1 if self.worst_case else -1
-        values = np.full(len(z), -sign * np.inf, z.dtype)
+        combined = np.maximum if self.worst_case else np.minimum
+        values = np.full(len(z), -np.inf if self.worst_case else np.inf, z.dtype)
         for number in range(len(self.loops)):
             rows = np.flatnonzero(values.real <= high if self.worst_case else values.real > low)
             arrived, lasted = self.by_steps(number, z[rows], [self.steps], low, high)[:, 0]
             own = arrived if self.must_arrive else lasted
-            values[rows] = sign * np.maximum(sign * values[rows], sign * own)
+            values[rows] = combined(values[rows], own)
         return values
 
     def gradient(self, z: Array) -> Array:

@@ -58,14 +58,14 @@ class StateSet(ABC):
     names: tuple[str, ...]
 
     @abstractmethod
-    def holds(self, z: Array) -> Array:
+    def _holds(self, z: Array) -> Array:
         """Membership of rows z of X, in unit coordinates."""
 
     @abstractmethod
     def summary(self) -> dict[str, Any]:
         """The facts that printing shows, as plain numbers and text."""
 
-    def layers(self) -> dict[str, StateSet]:
+    def _layers(self) -> dict[str, StateSet]:
         """What a plot shows, from the back to the front."""
         return {"set": self}
 
@@ -74,7 +74,7 @@ class StateSet(ABC):
 
         def members(rows: Array) -> Array:
             inside = self.domain.contains(rows)
-            inside[inside] = self.holds(self.domain.to_unit(rows[inside]))
+            inside[inside] = self._holds(self.domain.to_unit(rows[inside]))
             return inside
 
         return per_state(
@@ -101,7 +101,7 @@ class StateSet(ABC):
         samples = self._usual_samples() if samples is None else samples
         # A stream of its own: the set may have been fitted to the points that `seed` gives.
         z = self.domain.unit.sample(samples, np.random.default_rng(seed).spawn(1)[0])
-        return Volume.from_share(float(self.holds(z).mean()), self.domain.volume(), samples)
+        return Volume.from_share(float(self._holds(z).mean()), self.domain.volume(), samples)
 
     def plot(
         self,

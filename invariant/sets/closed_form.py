@@ -41,7 +41,7 @@ class ClosedForm(Formula):
         if self.coefficients.shape != (size,) or not np.isfinite(self.coefficients).all():
             raise ValueError(f"The set needs {size} finite coefficients, one for each function.")
 
-    def unit_value(self, z: Array) -> Array:
+    def _unit_value(self, z: Array) -> Array:
         return self.features.combine(z, self.coefficients) - self.level
 
     def _unit_gradient(self, z: Array) -> Array:

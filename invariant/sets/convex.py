@@ -97,7 +97,7 @@ class InvariantPolytope(ConvexSet):
     A: Array
     b: Array
 
-    def unit_value(self, z: Array) -> Array:
+    def _unit_value(self, z: Array) -> Array:
         return in_blocks(lambda rows: self._heights(rows).max(axis=1), z, 1 + 2**20 // len(self.b))
 
     def _unit_gradient(self, z: Array) -> Array:
@@ -119,7 +119,7 @@ class InvariantEllipsoid(ConvexSet):
 
     P: Array
 
-    def unit_value(self, z: Array) -> Array:
+    def _unit_value(self, z: Array) -> Array:
         offsets = self._offsets(z)
         return (times(offsets, self.P) * offsets).sum(axis=1) - 1
 

@@ -28,7 +28,7 @@ class Formula(StateSet):
     facts: Mapping[str, Any]
 
     @abstractmethod
-    def unit_value(self, z: Array) -> Array:
+    def _unit_value(self, z: Array) -> Array:
         """v at rows z in unit coordinates."""
 
     @abstractmethod
@@ -36,7 +36,7 @@ class Formula(StateSet):
 
     def _recurrence(self, to_unit: Callable[[Array], Array]) -> Recurrence:
         """v of `to_unit` of the argument, as programs to export."""
-        start = trace(lambda x: self.unit_value(to_unit(x)), self.domain.dim)
+        start = trace(lambda x: self._unit_value(to_unit(x)), self.domain.dim)
         unchanged = trace(lambda v: v, 1)
         return Recurrence(start, unchanged, 0, unchanged)
 
@@ -47,7 +47,7 @@ class Formula(StateSet):
     def value(self, x: ArrayLike) -> Array:
         """v at one state (n,) or many (K, n). It says nothing about states outside X."""
         return per_state(
-            lambda rows: self.unit_value(self.domain.to_unit(rows)), x, self.domain.dim, self.names
+            lambda rows: self._unit_value(self.domain.to_unit(rows)), x, self.domain.dim, self.names
         )
 
     def gradient(self, x: ArrayLike) -> Array:
@@ -83,11 +83,11 @@ class Formula(StateSet):
         own: Any = self
         return replace(own, **changes)
 
-    def layers(self) -> dict[str, StateSet]:
+    def _layers(self) -> dict[str, StateSet]:
         return {self.facts.get("method", "set"): self}
 
-    def holds(self, z: Array) -> Array:
-        return self.unit_value(z) <= 0
+    def _holds(self, z: Array) -> Array:
+        return self._unit_value(z) <= 0
 
     def summary(self) -> dict[str, Any]:
         volume = self.volume()

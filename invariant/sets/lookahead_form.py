@@ -29,10 +29,10 @@ class LookaheadForm(Formula):
     def __post_init__(self) -> None:
         set_fields(self, facts=MappingProxyType(dict(self.facts)))
 
-    def unit_value(self, z: Array) -> Array:
+    def _unit_value(self, z: Array) -> Array:
         return self.rollout(z) - self.level
 
-    def holds(self, z: Array) -> Array:
+    def _holds(self, z: Array) -> Array:
         return self.rollout(z, self.level, self.level) <= self.level
 
     def _unit_gradient(self, z: Array) -> Array:

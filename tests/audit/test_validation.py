@@ -84,7 +84,7 @@ def test_a_bad_corner_is_named(ball, dim):
     assert worst.lower == pytest.approx([0.8, 0.8] + [-1] * (dim - 2), abs=0.02)
     assert (worst.upper == 1).all()
     assert worst.failing > 90
-    assert worst.share == pytest.approx(1, abs=0.3)
+    assert worst.share == pytest.approx(0.01, abs=0.003)
     assert report.regions.failure_variance == pytest.approx(0.01 * 0.99 * 0.98**2, rel=0.3)
     assert f"Worst region: x1 from {worst.lower[0]:.3g} to 1, x2 from" in str(report)
 

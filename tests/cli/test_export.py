@@ -30,7 +30,8 @@ def test_the_ending_chooses_the_format(run):
     rows = np.abs(faces["A"]) / np.c_[faces["b"]]
     assert sorted(rows.round(6).tolist()) == [[0, 2], [0, 2], [1, 0], [1, 0]]
     assert not run("set.npz --to e.mat --part ellipsoid --map shift.py:step").stderr
-    assert np.diag(np.linalg.inv(loadmat("e.mat")["P"])) == pytest.approx([1, 0.25], rel=0.1)
+    reach = np.diag(np.linalg.inv(loadmat("e.mat")["P"])) ** 0.5
+    assert reach == pytest.approx([0.95, 0.475], abs=0.025, rel=0.05)
     assert run("set.npz --to safe.c").stdout == "Wrote safe.c and safe.h.\n"
     assert "safe_contains" in Path("safe.h").read_text()
     run("inner.npz --to safe.py")

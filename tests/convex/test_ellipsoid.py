@@ -39,7 +39,9 @@ def test_with_its_gain_it_is_nearly_the_sdps():
         cvxpy.bmat([[np.full((1, 1), 0.5**2), Y], [Y.T, Q]]) >> 0,
         cvxpy.diag(Q) <= [1, 4],
     ]
-    best = np.pi * np.exp(cvxpy.Problem(cvxpy.Maximize(cvxpy.log_det(Q)), limits).solve() / 2)
+    best = np.pi * np.exp(
+        cvxpy.Problem(cvxpy.Maximize(cvxpy.log_det(Q)), limits).solve("CLARABEL") / 2
+    )
     X, U = inv.Box([-1, -2], [1, 2]), inv.Box([-0.5], [0.5])
     found = inv.estimate(lambda x, u: x @ MASS.T + u @ PUSH.T, X, inputs=U).to_ellipsoid()
     assert 0.93 * best < found.volume() < 1.001 * best

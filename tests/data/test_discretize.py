@@ -3,6 +3,7 @@
 import control
 import numpy as np
 import pytest
+from scipy.linalg import expm
 
 import invariant as inv
 
@@ -115,3 +116,28 @@ def test_overflow_within_a_time_step_of_an_interconnection_is_an_exit():
 def test_other_failures_of_an_interconnection_keep_their_names(output, cause):
     with pytest.raises(inv.MapError, match=cause):
         inv.sample(closed_loop(output), inv.Box(1, 2), 5)
+
+
+@pytest.mark.parametrize(
+    "A", [[[0.05, 10], [-10, 0.05]], [[-1, 0], [50, -100]], [[-1, 0], [0, -1e4]]]
+)
+def test_the_default_substeps_follow_fast_and_stiff_fields(A):
+    flow, exact = inv.discretize(lambda x: x @ np.transpose(A), 0.1), expm(0.1 * np.array(A))
+    np.testing.assert_allclose(flow(STATES), STATES @ exact.T, atol=1e-3)
+    np.testing.assert_allclose(flow(STATES[3]), flow(STATES)[3], atol=1e-14)
+    data = inv.sample(flow, SQUARE, 20)
+    np.testing.assert_allclose(data.x_next, data.x @ exact.T, atol=1e-3)
+
+
+def test_a_slow_field_takes_one_substep_and_a_switch_only_a_few():
+    calls = []
+
+    def counted(field):
+        return inv.discretize(lambda x: calls.append(1) or field(x), 0.1)
+
+    for field, most in [(lambda x: -x, 4), (lambda x: -np.sign(x), 300)]:
+        flow = counted(field)
+        flow(0.1 * STATES)
+        calls.clear()
+        flow(0.1 * STATES)
+        assert len(calls) <= most

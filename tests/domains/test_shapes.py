@@ -73,7 +73,7 @@ def test_later_edits_do_not_change_a_domain():
     [
         (lambda: inv.Box([1, 0], [0, 1]), "empty: on axis 0.*Swap"),
         (lambda: inv.Box([0], [1, 1]), "one of each"),
-        (lambda: inv.Box([0], [np.inf]), "finite"),
+        (lambda: inv.Box([0], [np.inf]).sample(1), "infinite"),
         (lambda: inv.Box([0], [1], periodic=[1]), "periodic"),
         (lambda: inv.Box([0, 0], [1, 1], periodic=[False, True]), "axis numbers"),
         (lambda: inv.Box([0], [0], periodic=[0]), "no width"),
@@ -121,3 +121,20 @@ def test_a_volume_survives_qhull_giving_up(monkeypatch, routine):
     monkeypatch.setattr(spatial, routine, fragile)
     simplex = inv.Polytope(np.r_[-np.eye(5), np.ones((1, 5))], [0, 0, 0, 0, 0, 1])
     assert simplex.volume() == pytest.approx(1 / 120, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        inv.Ball([0.1, 0], 0.4),
+        inv.Box([0.1, -0.5], [0.15, np.inf]),
+        inv.Polytope([[1, 1], [-1, 0], [0, -1]], [0.5, 0.2, 0.2]),
+    ],
+    ids=repr,
+)
+def test_the_deepest_point_of_a_chord_is_that_of_a_fine_search(obstacle):
+    room = inv.Box([-1, -1], [1, 1])
+    a, b = room.sample(100), room.sample(100, seed=1)
+    depths = [-obstacle.margin(a + t * (b - a)) for t in np.linspace(0, 1, 2001)]
+    found = room.without(obstacle).crossing(a, b - a)
+    np.testing.assert_allclose(found, np.max(depths, axis=0), atol=1e-3)

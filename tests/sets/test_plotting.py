@@ -104,7 +104,9 @@ def test_what_the_data_leave_undecided_is_marked():
     ax = inv.estimate(data, inv.Box([-1, -1], [1, 1])).plot(data=data, resolution=51)
     assert legend(ax.get_legend())[-2:] == ["undecided", "data"]
     (hatched,) = ax.collections[-1].get_paths()
-    assert hatched.contains_points([(0, 0.8), (0, 0)]).tolist() == [True, False]
+    area = sum(x[:-1] @ y[1:] - x[1:] @ y[:-1] for x, y in (p.T for p in hatched.to_polygons())) / 2
+    assert abs(area) == pytest.approx(2 * 0.7, abs=0.25)
+    assert hatched.contains_point((0, 0.8))
 
 
 @pytest.mark.parametrize(("dim", "panels"), [(2, 1), (3, 4), (5, 10)])

@@ -1,4 +1,4 @@
-"""The default method: a best guess by looking ahead, between two closed forms."""
+"""The default method: a best guess by looking ahead, between two formulas."""
 
 from invariant.methods.estimate.method import estimate
 from invariant.methods.estimate.result import Estimate

@@ -32,7 +32,7 @@ def model_error(identified: Identified, inner: Formula, rng: np.random.Generator
     X, (z, a) = truth.problem.X.unit, truth.problem.sample(_PROBES, rng)
     reached = truth.step(z, a)
     misses = np.abs(X.difference(inner.rollout.loops[0].dynamics.step(z, a), reached))
-    rows = inner.holds(z) & (X.margin(reached) <= 0)
+    rows = inner._holds(z) & (X.margin(reached) <= 0)
     return np.quantile(misses[rows if rows.sum() > 100 else slice(None)], _QUANTILE, axis=0)
 
 

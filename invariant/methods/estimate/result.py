@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from invariant import storage
 from invariant.arrays import Array, as_rows, whole_number
@@ -88,6 +88,8 @@ class Estimate(StateSet):
     def model(self, x: ArrayLike, u: ArrayLike | None = None, w: ArrayLike | None = None) -> Array:
         """The next state by the identified model, or by the one that stands in for your map.
 
+        It is inf where the recorded steps overflow, or land too far outside X to be fitted.
+
         Args:
             x: One state (n,), or many (K, n).
             u: Where there are inputs: one (m,), or one for each state (K, m).
@@ -107,7 +109,9 @@ class Estimate(StateSet):
             if domain
         ]
         model = self._once("model", lambda: self._answers.labels.models[0])
-        x_next = self.domain.from_unit(model.step(z, np.hstack([z[:, :0], *actions])))
+        a = np.hstack([z[:, :0], *actions])
+        x_next = self.domain.from_unit(model.step(z, a))
+        x_next[model.exits(z, a)] = np.inf
         return x_next[0] if single else x_next
 
     def policy(self, x: ArrayLike) -> Array:
@@ -143,14 +147,15 @@ class Estimate(StateSet):
         u = np.where(granted[:, None], wishes, U.nearest(U.from_unit(u)))
         return u[0] if single else u
 
-    def is_safe(self, x: ArrayLike, u: ArrayLike, *, rate: float | None = None) -> Any:
+    def is_safe(
+        self, x: ArrayLike, u: ArrayLike, *, rate: float | None = None
+    ) -> NDArray[np.bool_]:
         """Whether `safe_input` lets u pass at x. Its arguments are the same."""
         U, (z, single) = self._allowed_inputs(), self._states(x)
         inputs = U.to_unit(_for_each(u, U, len(z), "u"))
         passes = self._filter.passes(z, inputs, self._rate(rate))
-        passes |= (np.abs(inputs - self._filter.backup(z)).max(axis=1) <= 1e-9) & self.inner.holds(
-            z
-        )
+        is_backup = np.abs(inputs - self._filter.backup(z)).max(axis=1) <= 1e-9
+        passes |= is_backup & self.inner._holds(z)
         return passes[0] if single else passes
 
     def suggest(self, count: int = 10) -> Suggestions:
@@ -202,10 +207,10 @@ class Estimate(StateSet):
         guard = EmbeddedFilter(self._filter.inner, self._guess, self._model_error)
         return guard.to_c(path, guard.usual_rate if rate is None else self._rate(rate))
 
-    def holds(self, z: Array) -> Array:
+    def _holds(self, z: Array) -> Array:
         return self._guess.holds(z)
 
-    def layers(self) -> dict[str, StateSet]:
+    def _layers(self) -> dict[str, StateSet]:
         return {"outer": self.outer, "best guess": self, "inner": self.inner}
 
     def summary(self) -> dict[str, Any]:
@@ -237,7 +242,7 @@ class Estimate(StateSet):
                 self._model_error  # noqa: B018 (to_c needs it, and it needs the map)
         storage.write(path, self)
 
-    def through(self, step: Map | None) -> Estimate:
+    def _through(self, step: Map | None) -> Estimate:
         """This result with another handle on the map that it looks ahead through, if it has one."""
         if not isinstance(dynamics := self._identified.nominal, Simulated):
             return self

@@ -47,7 +47,8 @@ class SafetyFilter:
 
     @cached_property
     def usual_rate(self) -> float:
-        return min(1 - (1 - _USUAL_RATE) ** (self.guess.loops[0].pace / _USUAL_PACE), 0.9)
+        pace = self.inner.rollout.loops[0].pace
+        return min(1 - (1 - _USUAL_RATE) ** (pace / _USUAL_PACE), 0.9)
 
     def backup(self, z: Array) -> Array:
         return self.inner.rollout.loops[0].action(z)[:, : self.U.dim]

@@ -46,7 +46,7 @@ def suggest(
     z = loop.X.nearest(
         z * rng.choice([1, 1.5], (len(z), 1))
     )  # the best starts are often on X's edge
-    open_, likely = ~inner.holds(z), guess.holds(z)
+    open_, likely = ~inner._holds(z), guess.holds(z)
     rows = np.argsort(-(2 * open_ + likely), kind="stable")[
         : max(min((open_ & likely).sum(), _CANDIDATES), 10 * count)
     ]

@@ -40,10 +40,10 @@ def window_of_map(simulator: Simulator, problem: Problem) -> tuple[Domain, Array
     """X with a first window, and the axes along which the set seems to have no end."""
     room = room_of(problem.X)
     free = np.isinf(room.upper - room.lower)
-    X = _windowed(problem.X, free, room.origin + np.array([[-1], [1]]))
+    X = _windowed(problem.X, free, _anchor(room) + np.array([[-1], [1]]))
     dynamics = Simulated(Problem(X, problem.U, problem.W), simulator)
     widths, endless = _lasting_widths(dynamics, free)
-    ends = room.origin + widths * [[-1], [1]]
+    ends = _anchor(room) + widths * [[-1], [1]]
     for axes, obstacle in _obstacles(problem.X):
         around = obstacle.origin + _ROUND_AN_OBSTACLE * obstacle.scale * [[-1], [1]]
         ends[:, axes] = np.where(endless[axes], around, ends[:, axes])
@@ -73,7 +73,7 @@ def better_window(guess: Lookahead, endless: Array, rng: np.random.Generator) ->
         return None
     else:
         widths, flat = _lasting_widths(loop.dynamics, ~np.isin(np.arange(X.dim), X.periodic))
-        ends, cut = np.where(flat, window, room.origin + widths * [[-1], [1]]), is_open
+        ends, cut = np.where(flat, window, _anchor(room) + widths * [[-1], [1]]), is_open
     too_wide = np.where(is_open.any(axis=0), _ROUGH, _LOOSE) * np.ptp(ends, axis=0) < 2 * X.scale
     moved = (too_wide | cut.any(axis=0)) & ~endless
     return _windowed(X, moved, ends) if moved.any() else None
@@ -89,13 +89,15 @@ def _lasting_widths(dynamics: Dynamics, axes: Array) -> tuple[Array, Array]:
     widths, endless = X.scale.copy(), np.zeros(X.dim, bool)
     # The other axes may be loose too, so their states are drawn at all scales.
     draws = rng.uniform(-1, 1, (_TRIED, X.dim))
-    x = room.origin + room.scale * draws * _LEVELS[0] ** rng.random(draws.shape)
+    x = _anchor(room) + room.scale * draws * _LEVELS[0] ** rng.random(draws.shape)
     a = problem.sample(_TRIED, rng)[1]
     for axis in np.flatnonzero(axes):
         finite = np.isfinite(room.upper[axis] - room.lower[axis])
         y, longest, travel, short = x.copy(), 0.0, 0.0, 0
         for level in room.scale[axis] * _LEVELS if finite else _ENDLESS_LEVELS:
-            y[:, axis] = room.origin[axis] + level * (draws[:, axis] + np.sign(draws[:, axis])) / 2
+            y[:, axis] = (
+                _anchor(room)[axis] + level * (draws[:, axis] + np.sign(draws[:, axis])) / 2
+            )
             if not (inside := X.contains(y)).any():
                 continue
             lives, moves = _lifetimes(dynamics, X.to_unit(y[inside]), a[inside])
@@ -120,6 +122,12 @@ def _lifetimes(dynamics: Dynamics, z: Array, a: Array) -> tuple[Array, Array]:
             rows = rows[inside]
             y[rows], lives[rows] = reached[inside], lives[rows] + 1
     return lives, np.abs(y - z)
+
+
+def _anchor(room: Domain) -> Array:
+    """Where a system is likely to work. A loose bound is a large number, so that is near 0."""
+    nearest = np.clip(0, room.lower, room.upper)
+    return np.where(_LOOSE * np.abs(nearest) < room.upper - room.lower, nearest, room.origin)
 
 
 def _windowed(X: Domain, axes: Array, ends: Array) -> Domain:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _COLORS = ("#56a0d3", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#5d3a9b", "#08458c")
 _BLUES = ("#c6dbef", "#56a0d3", "#08458c")  # an estimate's three layers, from light to dark
 _LINES = ("dotted", "dashed", "solid")  # and their outlines
-_TRUTH, _DATA, _EDGE, _UNDECIDED = "#000000", "#222222", "#777777", "#d55e00"
+_TRUTH, _DATA, _EDGE, _UNDECIDED = "#000000", "#8c8c8c", "#777777", "#d55e00"
 _SEE_THROUGH = 0.3  # the opacity of a filled set that lies over another
 _APART = 1.02  # times the volume
 _MOST_DOTS = 3000
@@ -71,8 +71,8 @@ class Drawing:
 
     def draw(self, ax: Any, view: View) -> None:
         earlier = sum(artist.get_gid() == _TAG for artist in ax.get_children())
-        layers = self.found.layers() if self.whole else {"set": self.found}
-        images = {name: view.image(layer.holds) for name, layer in layers.items()}
+        layers = self.found._layers() if self.whole else {"set": self.found}
+        images = {name: view.image(layer._holds) for name, layer in layers.items()}
         marks = self._marks(len(layers), earlier, solid=len(view.states) == 3)
         front = [*images.values()][-1]
         for (name, image), mark in zip(images.items(), marks, strict=True):
@@ -96,7 +96,7 @@ class Drawing:
             x = view.X.wrap(in_order(self.data, self.found.names).x)
             x = x[:: -(-len(x) // _MOST_DOTS), view.states]
             dots = x.T if len(view.states) > 1 else (x[:, 0], np.full(len(x), 0.5))
-            ax.plot(*dots, ".", color=_DATA, markersize=1.5, alpha=0.5, label="data")
+            ax.plot(*dots, ".", color=_DATA, markersize=1.5, alpha=0.7, label="data")
         _frame(ax, view)
 
     @cached_property

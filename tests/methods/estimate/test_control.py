@@ -216,3 +216,35 @@ def test_a_drain_that_no_input_stops_leaves_nothing():
         return x * np.array([0.5, 1]) + u * np.array([0.1, 0]) - np.array([0, 1e-3])
 
     assert inv.estimate(step, inv.Box([-1, -1], [1, 1]), inputs=U).volume() == 0
+
+
+def test_is_safe_says_what_the_filter_passes(learned):
+    x = STATES[learned.inner.contains(STATES)][:1000]
+    u = U.sample(len(x))
+    passed = (learned.safe_input(x, u) == u)[:, 0]
+    assert np.array_equal(learned.is_safe(x, u), passed)
+    assert passed.any()
+    assert not passed.all()
+
+
+def test_a_lower_rate_keeps_further_from_the_wall(learned):
+    def nearest(rate):
+        x = np.zeros(2)
+        for _ in range(45):
+            x = system(x, learned.safe_input(x, [1.0], rate=rate))
+        return x[0]
+
+    assert nearest(0.02) < nearest(1) - 0.02
+    assert nearest(1) <= 1
+
+
+def test_an_empty_inner_makes_the_filter_raise():
+    result = inv.estimate(lambda x, u: x + 0.1 + 0.05 * u, U, inputs=U)
+    with pytest.raises(ValueError, match="No input is known to be safe"):
+        result.safe_input([0.0], [0.0])
+    assert "search" in str(result)
+
+
+def test_the_summary_tells_a_list_of_inputs_from_an_interval():
+    result = inv.estimate(lambda x, u: x / 2 + 0.1 * u, U, inputs=[-1, 1])
+    assert result.summary()["inputs"] == "only the 2 values -1.0, 1.0"

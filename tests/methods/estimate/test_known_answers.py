@@ -86,8 +86,10 @@ def test_all_three_answers(find, step, X, truth):
     result, x = find(step, X), X.sample(40_000, seed=7)
     true, outer, inner = truth(x), result.outer.contains(x), result.inner.contains(x)
     assert (result.contains(x) != true).sum() <= 0.0005 * true.sum()
-    assert (true & ~outer).sum() <= 2 >= (inner & ~true).sum()
-    assert (outer & ~true).sum() < 0.005 * true.sum() > (true & ~inner).sum()
+    assert (true & ~outer).sum() <= 2
+    assert (inner & ~true).sum() <= 2
+    assert (outer & ~true).sum() < 0.005 * true.sum()
+    assert 0.005 * true.sum() > (true & ~inner).sum()
     assert result.inner.contains(step(x[inner])).mean() > 0.995
 
 

@@ -60,7 +60,8 @@ def test_the_summary_names_the_model_and_the_three_volumes():
     result = inv.estimate(inv.sample(shear, SQUARE, 500), SQUARE)
     facts = json.loads(json.dumps(result.summary()))
     assert (facts["pairs"], facts["model"]) == (500, "polynomial of degree 1")
-    assert facts["held_out_error"] < 1e-12 < facts["horizon"]
+    assert facts["held_out_error"] < 1e-12
+    assert facts["horizon"] >= 1
     # Only the first step can leave, from two triangles with sides 0.8 and 4/9.
     assert facts["volume"] == pytest.approx(4 - 0.8 * 4 / 9, abs=4 * facts["volume_error"])
     assert facts["inner_volume"] <= facts["volume"] <= facts["outer_volume"]
@@ -81,3 +82,28 @@ def test_a_slow_map_gets_a_time_estimate_at_once():
     ):
         inv.estimate(slow, SQUARE)
     assert len(calls) < 20
+
+
+def test_the_model_is_in_the_users_units():
+    X = inv.Box([10, -3], [12, 3])
+    result = inv.estimate(inv.sample(shear, X, 200), X)
+    np.testing.assert_allclose(result.model([11, 2]), shear(np.array([11, 2])))
+
+
+def test_the_model_gives_inf_for_steps_that_land_too_far_away_to_be_fitted():
+    X = inv.Box([10, -300], [12, 300])
+    assert np.isinf(inv.estimate(inv.sample(shear, X, 200), X).model([11, 200])).all()
+
+
+def test_the_stages_are_logged(caplog):
+    with caplog.at_level("INFO", "invariant"):
+        str(inv.estimate(inv.sample(shear, SQUARE, 200), SQUARE))
+    assert {"Model", "Horizon", "inner", "outer"} <= {
+        line.split(":")[0] for line in caplog.messages
+    }
+
+
+def test_calibrating_drops_the_share_that_left_at_the_old_level():
+    inner = inv.estimate(shear, SQUARE).inner
+    assert "share_that_leaves" in inner.facts
+    assert "share_that_leaves" not in inv.calibrate(inner, shear, excess=1, samples=2000).facts

@@ -1,0 +1,95 @@
+"""Logs with the flaws of a rig, judged by runs of that rig."""
+
+import numpy as np
+import pytest
+
+import invariant as inv
+
+SQUARE = inv.Box([-1, -1], [1, 1])
+SWING = np.array([[0.985, -0.1], [0.1, 0.96]])
+
+
+def record(rng, starts, gust=0.0, sensor=0.0, steps=120):
+    states = [starts]
+    for _ in range(steps):
+        states.append(states[-1] @ SWING + [0, gust] * rng.normal(size=starts.shape))
+    runs = np.stack(states, axis=1)
+    return runs + sensor * rng.normal(size=runs.shape)
+
+
+def leaves(runs):
+    return (np.abs(runs) > 1).any(axis=(1, 2))
+
+
+def logged(runs, **settings):
+    return inv.estimate(inv.Transitions.from_trajectories(runs), SQUARE, **settings)
+
+
+def test_sensor_noise_costs_little():
+    rng, x = np.random.default_rng(0), SQUARE.sample(10_000)
+    result = logged(record(rng, 1.2 * SQUARE.sample(50, rng), sensor=0.005))
+    safe, claimed = ~leaves(record(rng, x)), result.inner.contains(x)
+    assert (claimed & ~safe).sum() <= 0.002 * safe.sum()
+    assert claimed.sum() > 0.9 * safe.sum()
+
+
+def test_inner_allows_for_process_noise_and_states_its_risk():
+    rng, x = np.random.default_rng(1), SQUARE.sample(10_000)
+    result = logged(record(rng, 1.2 * SQUARE.sample(50, rng), gust=0.025))
+    lost, claimed = leaves(record(rng, x, gust=0.025, steps=300)), result.inner.contains(x)
+    assert lost[~leaves(record(rng, x))].mean() > 0.01
+    assert lost[claimed].mean() < 0.005
+    assert claimed.mean() > 0.5
+    assert "of runs leave X within" in result.summary()["inner_promise"]
+
+
+def test_a_random_map_is_recognised():
+    rng = np.random.default_rng(2)
+    result = inv.estimate(lambda x: 0.8 * x + 0.05 * rng.normal(size=x.shape), SQUARE)
+    assert "random answers" in str(result)
+    assert result.inner.contains([0.5, 0.5])
+
+
+def test_a_missing_speed_is_named_and_nothing_false_is_claimed():
+    rng = np.random.default_rng(3)
+    runs = record(rng, inv.Box([-1, -3], [1, 3]).sample(60, rng))
+    result = inv.estimate(inv.Transitions.from_trajectories(runs[..., :1]), inv.Box([-1], [1]))
+    assert "was not logged" in str(result)
+    doomed = (np.abs(runs[..., 0]) > 1).any(axis=1)
+    assert doomed.sum() > 20
+    assert not result.inner.contains(runs[doomed, 0, :1]).any()
+
+
+def test_a_late_input_is_named():
+    rng = np.random.default_rng(4)
+    u, states = rng.uniform(-1, 1, (101, 30, 1)), [SQUARE.sample(30, rng)]
+    for late in u[:-1]:
+        states.append(states[-1] @ SWING + [0, 0.05] * late)
+    data = inv.Transitions.from_trajectories(np.stack(states, axis=1), [*u[1:].swapaxes(0, 1)])
+    assert "act 1 step late" in str(inv.estimate(data, SQUARE, inputs=inv.Box([-1], [1])))
+
+
+def test_a_hole_that_safe_states_surround_is_harmless():
+    x = SQUARE.sample(6000)
+    x = x[np.hypot(*x.T) > 0.3]
+    assert inv.estimate(inv.Transitions(x, x @ SWING), SQUARE).inner.contains([0.6, 0])
+
+
+def test_suggested_runs_enlarge_inner_more_than_random_ones():
+    rng = np.random.default_rng(5)
+    first = record(rng, 0.3 * SQUARE.sample(4, rng))
+    result = logged(first)
+    assert "for want of data" in str(result)
+    more = [result.suggest(2).states, *(SQUARE.sample(2, rng) for _ in range(3))]
+    suggested, *others = (logged(np.r_[first, record(rng, x)]).inner.volume() for x in more)
+    assert suggested > np.median(others)
+    assert suggested > 3 * result.inner.volume()
+
+
+def test_a_disturbance_on_data_adds_to_the_next_state():
+    """|0.5x + w| ≤ 1 for all |w| ≤ 0.6 fails at once beyond 0.8, and later from anywhere."""
+    line = inv.Box([-1], [1])
+    data = inv.sample(lambda x: x / 2, line, 200)
+    assert inv.estimate(data, line, disturbances=inv.Box([-0.6], [0.6])).inner.volume() == 0
+    mild = inv.estimate(data, line, disturbances=inv.Box([-0.4], [0.4]))
+    assert mild.inner.volume() == pytest.approx(2, abs=0.02)
