@@ -98,7 +98,7 @@ def measure(name, step, X, pairs, noise, horizon, unit):
     data = inv.Transitions(data.x + blur[0], data.x_next + blur[1])
     x = X.sample(100_000, seed=99)
     truth = survives(step, X, x, horizon)
-    result, fitting = timed(lambda: inv.estimate(data, X))
+    result, fitting = timed(lambda: inv.estimate(data, X, noise="sensor" if noise else None))
     guess, asking = timed(lambda: result.contains(x))
     (outer, for_outer), (inner, for_inner) = (
         timed(lambda: result.outer),

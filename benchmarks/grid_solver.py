@@ -1,18 +1,17 @@
-"""The best guess from data beside hj_reachability, which is given the true equations.
+"""The best guess and `inner` from data, beside hj_reachability, which is given the true equations.
 
 Both answer the same 100,000 queries, and both are timed on a second run, so that the grid solver's
-compilation does not count. Errors are excess plus missed, against the exact continuous-time sets.
+compilation does not count. Errors are excess / missed, against the exact continuous-time sets.
 """
 
 import hj_reachability as hj
 import jax.numpy as jnp
 import numpy as np
-from common import row, timed
+from common import row, shown, timed
 from scipy.interpolate import RegularGridInterpolator
 from scipy.stats import ortho_group
 
 import invariant as inv
-from invariant.comparison import errors
 
 DT = 0.05
 BOUNDS = np.array([1.0, 2.5])
@@ -67,7 +66,9 @@ def from_data(field, X, inputs, pairs, x):
     U = inv.Box([-1] * inputs, [1] * inputs)
     data = inv.sample(inv.discretize(field, DT), X, pairs, inputs=U)
     inv.estimate(data, X, inputs=U)
-    return timed(lambda: inv.estimate(data, X, inputs=U).contains(x))
+    result, fitting = timed(lambda: inv.estimate(data, X, inputs=U))
+    answers = timed(lambda: result.contains(x)), timed(lambda: result.inner.contains(x))
+    return [(claimed, fitting + seconds) for claimed, seconds in answers]
 
 
 def can_brake(y):
@@ -75,17 +76,9 @@ def can_brake(y):
 
 
 def report(name, truth, ours, theirs):
-    for nodes, (claimed, seconds) in theirs.items():
-        error, own = sum(errors(claimed, truth)), sum(errors(ours[0], truth))
-        row(
-            name,
-            nodes,
-            f"{error:.2f}",
-            f"{seconds:.2f}",
-            f"{own:.2f}",
-            f"{ours[1]:.2f}",
-            f"{seconds / ours[1]:.1f}",
-        )
+    labels = "best guess", "inner", *(f"grid of {nodes} nodes an axis" for nodes in theirs)
+    for label, (claimed, seconds) in zip(labels, [*ours, *theirs.values()], strict=True):
+        row(name, label, shown(claimed, truth), f"{seconds:.2f}")
 
 
 def integrators(count, grids):
@@ -129,7 +122,7 @@ def dubins(grids):
 
 
 if __name__ == "__main__":
-    row("System", "Nodes an axis", "Grid error", "Grid, s", "Our error", "Ours, s", "Ratio")
+    row("System", "Answer", "Errors", "Seconds")
     integrators(1, (51, 101, 201))
     integrators(2, (15, 21, 29))
     dubins((31, 41, 61, 101))

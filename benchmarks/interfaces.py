@@ -45,6 +45,9 @@ def jobs(name, pairs, queries):
     yield "plot", lambda: result.plot().figure.savefig("set.png")
     yield "save and load", lambda: (result.save("set.npz"), inv.load("set.npz"))
     yield "to_python and to_casadi", lambda: (inner.to_python("safe.py"), inner.to_casadi())
+    yield "to_c", lambda: result.to_c("safe.c")
+    yield "to_ellipsoid", result.to_ellipsoid
+    yield "suggest", result.suggest
     yield "validate", lambda: inv.validate(inner, system)
     yield "calibrate", lambda: inv.calibrate(inner, system, excess=0.1)
     yield "bellman_lp", lambda: inv.bellman_lp(data, X)
@@ -58,6 +61,7 @@ def jobs(name, pairs, queries):
     yield "`invariant sample`", command(f"sample maps:{name} --pairs {pairs} --out {name}.npz")
     yield "`invariant estimate`", command(f"estimate pairs.csv {bounds} --plot set.png")
     yield "`invariant validate`", command(f"validate set.npz maps:{name}")
+    yield "`invariant export`", command("export set.npz --to safe.c")
     yield "`invariant compare`", command(f"compare maps:{name} --pairs {pairs}")
 
 

@@ -4,9 +4,11 @@
 
 Tune on the default seeds, and take figures for the docs from those of `--report`. Errors are in
 percent of the true set's volume. Times are in units of one PIQP solve, and count with one job only.
+Standard error shows each problem as it ends.
 """
 
 import argparse
+import sys
 import traceback
 
 import numpy as np
@@ -32,11 +34,11 @@ def attempt(kind, seed):
         return seed, {"problem": problem, "share": 1, "unsafe": 0, "missed": 100, "seconds": 0}
 
 
-def show(seed, row, unit):
+def show(seed, row, unit, file=None):
     figures = "  ".join(
         f"{name} {value:6.2f}" for name, value in row.items() if name not in ("problem", "seconds")
     )
-    print(f"{seed:5}  {figures}  time {row['seconds'] / unit:5.2f}  {row['problem']}", flush=True)
+    print(f"{seed:5}  {figures}  time {row['seconds'] / unit:5.2f}  {row['problem']}", file=file)
 
 
 def summarise(rows, unit):
@@ -65,7 +67,10 @@ if __name__ == "__main__":
     first, unit = REPORTING * given.report, given.unit or yardstick()
     seeds = given.seeds or range(first, first + KINDS[given.kind][1])
     jobs = (delayed(attempt)(given.kind, seed) for seed in seeds)
-    rows = dict(Parallel(given.jobs, batch_size=1, verbose=5)(jobs))
+    rows = {}
+    for seed, row in Parallel(given.jobs, batch_size=1, return_as="generator")(jobs):
+        rows[seed] = row
+        show(seed, row, unit, sys.stderr)
     for seed in sorted(rows, key=lambda seed: (-rows[seed]["unsafe"], -rows[seed]["missed"])):
         show(seed, rows[seed], unit)
     summarise(list(rows.values()), unit)

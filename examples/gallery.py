@@ -1,8 +1,11 @@
-"""Redraw everything in figures/, or only the figures named: python examples/gallery.py [NAME …]"""
+"""Redraw figures/ and docs/img/, or only the figures named: python examples/gallery.py [NAME …]"""
 
+import re
 import runpy
+import shutil
+import subprocess
 import sys
-import textwrap
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -13,7 +16,7 @@ from invariant.comparison import errors
 from invariant.sets.plotting import side_by_side
 
 EXAMPLES = Path(__file__).resolve().parent
-FIGURES = EXAMPLES.parent / "figures"
+FIGURES, DOCS = EXAMPLES.parent / "figures", EXAMPLES.parent / "docs"
 
 
 def pairs(system, count):
@@ -30,7 +33,10 @@ def beside_estimate(system, data, sets):
 
 
 def julia():
-    return inv.estimate(systems.julia, systems.julia.domain).plot().figure
+    system = systems.julia
+    ax = inv.estimate(pairs(system, 30_000), system.domain).plot(resolution=801)
+    certified = inv.sos(system, system.domain, degree=14)
+    return certified.plot(ax, color="#d55e00", label="SOS, degree 14").figure
 
 
 def julia_polynomials():
@@ -48,18 +54,12 @@ def julia_thin_plate():
 
 def julia_few_pairs():
     system = systems.julia
-    figure, axes = plt.subplots(2, 4, figsize=(15.6, 8.7), layout="constrained")
-    for row, count in zip(axes, (200, 1000), strict=True):
+    figure, axes = plt.subplots(2, 3, figsize=(11.7, 8.7), layout="constrained")
+    for row, count, sizes in zip(axes, (200, 1000), ((20, 30), (30, 100)), strict=True):
         data = pairs(system, count)
-        for ax, size in zip(row, (10, 20, 30), strict=False):
+        for ax, size in zip(row, sizes, strict=False):
+            lp(system, data, inv.ThinPlate(size)).plot(ax, data=data, truth=system)
             ax.set_title(f"LP, {size} thin-plate, {count:,} pairs", pad=22)
-            try:
-                lp(system, data, inv.ThinPlate(size)).plot(ax, data=data, truth=system)
-            except ValueError as refusal:
-                ax.text(
-                    0.5, 0.5, textwrap.fill(f"Refused. {refusal}", 36), ha="center", va="center"
-                )
-                ax.set(xticks=[], yticks=[], box_aspect=1)
         inv.estimate(data, system.domain).plot(row[-1], truth=system)
         row[-1].set_title(f"estimate, {count:,} pairs", pad=22)
     return figure
@@ -67,8 +67,7 @@ def julia_few_pairs():
 
 def henon():
     system, data = systems.henon, pairs(systems.henon, 30_000)
-    bases = {"LP, degree 10": inv.Polynomial(10), "LP, 286 thin-plate": inv.ThinPlate(286)}
-    return beside_estimate(system, data, {name: lp(system, data, b) for name, b in bases.items()})
+    return inv.estimate(data, system.domain).plot_pairs()
 
 
 def flowers():
@@ -86,8 +85,8 @@ def flowers():
 def julia_products():
     lines = [
         "Rotated Julia products from 30,000 pairs: excess / missed, in percent.\n",
-        "| States | LP, 1,600 thin-plate | estimate: best guess | estimate: outer |",
-        "|---|---|---|---|",
+        "| States | LP, 1,600 thin-plate | estimate: best guess | outer | inner |",
+        "|---|---|---|---|---|",
     ]
     for dim in (4, 6, 8, 10):
         system = systems.julia_product(dim)
@@ -95,7 +94,7 @@ def julia_products():
         truth = inv.estimate(system, system.domain).contains(x)
         result = inv.estimate(data, system.domain)
         cells = []
-        for found in (lp(system, data, inv.ThinPlate(1600)), result, result.outer):
+        for found in (lp(system, data, inv.ThinPlate(1600)), result, result.outer, result.inner):
             cells.append("{:,.2f} / {:,.2f}".format(*errors(found.contains(x), truth)))
         lines.append(f"| {dim} | {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
@@ -109,9 +108,28 @@ def predictive_control():
     return runpy.run_path(str(EXAMPLES / "predictive_control.py"))["figure"]
 
 
+def linear_mpc():
+    return runpy.run_path(str(EXAMPLES / "linear_mpc.py"))["figure"]
+
+
+def quadrotor():
+    return runpy.run_path(str(EXAMPLES / "quadrotor.py"))["figure"]
+
+
+def manual():
+    """The pictures in the docs, by the code that stands beside them."""
+    script = runpy.run_path(str(EXAMPLES.parent / ".ci" / "run_docs.py"))["script"]
+    for page in sorted(DOCS.glob("*.md")):
+        if pictures := re.findall(r"\]\(img/(.+?)\)", page.read_text(encoding="utf-8")):
+            with tempfile.TemporaryDirectory() as folder:
+                subprocess.run([sys.executable, "-c", script(page)], cwd=folder, check=True)
+                for name in pictures:
+                    shutil.copy(Path(folder, name), DOCS / "img")
+
+
 GALLERY = [
     *(julia, julia_polynomials, julia_thin_plate, julia_few_pairs, henon, flowers),
-    *(julia_products, safety_filter, predictive_control),
+    *(julia_products, safety_filter, predictive_control, linear_mpc, quadrotor, manual),
 ]
 
 if __name__ == "__main__":
@@ -122,6 +140,6 @@ if __name__ == "__main__":
         print(f"Drawing {name}", flush=True)
         if isinstance(drawn := known[name](), str):
             (FIGURES / f"{name}.md").write_text(drawn, encoding="utf-8")
-        else:
+        elif drawn:
             drawn.savefig(FIGURES / f"{name}.png", dpi=130, bbox_inches="tight")
             plt.close(drawn)

@@ -133,19 +133,6 @@ def chosen(options: Array, index: Array) -> Array:
     ]
 
 
-def by_case(index: Array, cases: int, columns: Callable[[int, Array | slice], Array]) -> Array:
-    """Column k of columns(index[k], all), asking `columns` for little more than is needed."""
-    if not isinstance(index, np.ndarray):  # it is being traced, so that every case may occur
-        return chosen(np.stack([columns(case, slice(None)) for case in range(cases)]), index)
-    counts = np.bincount(index, minlength=1)
-    result = columns(usual := int(counts.argmax()), slice(None))
-    for case in np.flatnonzero(counts).tolist():
-        if case != usual:
-            rows = np.flatnonzero(index == case)
-            result[:, rows] = columns(case, rows)
-    return result
-
-
 def clip(values: Array | float, low: Array | float, high: Array | float) -> Array:
     """Faster than `numpy.clip` on short arrays, and it can be traced."""
     return np.minimum(np.maximum(values, low), high)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import invariant as inv
 from invariant import storage
 from invariant.bases import Splines
+from invariant.storage import schema
 
 X = inv.Box([-1, -1], [1, 1])
 HALF = inv.ClosedForm(X, Splines(np.zeros((1, 2))), [0, 1, 0, 0])
@@ -58,6 +59,13 @@ def test_a_file_of_the_first_format_still_opens():
     assert found.value([[3, 0], [9, 4]]) == pytest.approx([-0.25, 2 + 4 * np.log(4) - 0.25])
     assert found.contains([[3, 0], [3, -1], [3, 1.9]]).tolist() == [True, False, False]
     assert found.names == ("heading", "height")
+
+
+def test_the_schema_is_the_documented_one():
+    page = (Path(__file__).parents[1] / "docs" / "format.md").read_text(encoding="utf-8")
+    rows = [line.replace("`", "").split(" | ") for line in page.split("| Kind |")[1].splitlines()]
+    documented = {row[0][2:]: row[2][:-2].split(", ") for row in rows[2:]}
+    assert documented == {kind: list(schema.fields(kind)) for kind in schema.KINDS}
 
 
 def test_a_truncated_file_is_refused(saved):

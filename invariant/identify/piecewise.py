@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from invariant.arrays import Array, blocks, by_case, by_columns, chosen, clip
+from invariant.arrays import Array, blocks, by_columns, chosen, clip, in_blocks, pick
 from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Refitted, Samples
 from invariant.identify.gate import fit_gate
@@ -38,16 +39,31 @@ class Piecewise(Model):
     boxes: Array | None = None
 
     def __call__(self, points: Array) -> Array:
-        parts = [
-            self._predict(points[rows])
-            for rows in blocks(max(len(points), 1), 2 * self._terms.block)
-        ]
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)).T
+        index = in_blocks(self._piece, points, 4 * self.gate.terms.block)
+        if not isinstance(index, np.ndarray):  # it is being traced, so every piece may apply
+            table = self._terms.values(points).T
+            return chosen(
+                np.stack([self._values(k, table) for k in range(len(self.pieces))]), index
+            ).T
+        # Sorted by piece, the rows need no further copies.
+        order = index.astype(np.uint8).argsort(kind="stable")
+        index, points = index[order], pick(points, order)
+        values = np.empty((self.ranges.shape[2], len(points)), points.dtype)
+        for rows in blocks(len(points), self._terms.block):
+            table, own = self._terms.values(points[rows]).T, values[:, rows]
+            ends = index[rows].searchsorted(np.arange(len(self.pieces) + 1)).tolist()
+            for k, (start, stop) in enumerate(pairwise(ends)):
+                if stop > start:
+                    own[:, start:stop] = self._values(k, table[:, start:stop])
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return pick(values.T, places)
 
     @property
     def cost(self) -> float:
         slopes = (2 + len(self._slopes) // len(self.pieces)) * bool(self.lean)
-        return self._terms.size + len(self.pieces) * (4 + slopes) + self.gate.cost * (1 + slopes)
+        gate = len(self.pieces) * (8 + slopes) + self.gate.cost * (1 + slopes)
+        return 1.5 * self._terms.size + gate
 
     def distances(self, points: Array) -> Array:
         """About how far each point is from the nearest switch."""
@@ -56,8 +72,8 @@ class Piecewise(Model):
 
     @cached_property
     def _terms(self) -> Terms:
-        """The gate's and the pieces' terms all lead these."""
-        return max((each.terms for each in (self.gate, *self.pieces)), key=lambda terms: terms.size)
+        """The terms of each piece lead these."""
+        return max((piece.terms for piece in self.pieces), key=lambda terms: terms.size)
 
     @cached_property
     def _slopes(self) -> Array:
@@ -69,25 +85,20 @@ class Piecewise(Model):
         )
         return slopes.transpose(2, 0, 1).reshape(-1, terms.size)
 
-    def _predict(self, points: Array) -> Array:
-        table = self._terms.values(points).T
+    def _piece(self, points: Array) -> Array:
+        table = self.gate.terms.values(points).T.real
         scores = self._scores(points, table)
-        if self.lean:
-            first, second, distance = self._nearest_switch(scores, table)
-            index = np.where(
-                distance < np.where(first < second, self.lean, -self.lean), second, first
-            )
-        else:
-            index = scores.argmax(axis=0)
+        if not self.lean:
+            return scores.argmax(axis=0)
+        first, second, distance = self._nearest_switch(scores, table)
+        return np.where(distance < np.where(first < second, self.lean, -self.lean), second, first)
 
-        def values(number: int, rows: Array | slice) -> Array:
-            weights, (low, high) = self.pieces[number].coefficients, self.ranges[number, :, :, None]
-            return clip(weights.T @ table[: len(weights), rows], low, high)
-
-        return by_case(index, len(self.pieces), values)
+    def _values(self, piece: int, table: Array) -> Array:
+        weights, (low, high) = self.pieces[piece].coefficients, self.ranges[piece, :, :, None]
+        return clip(weights.T @ table[: len(weights)], low, high)
 
     def _scores(self, points: Array, table: Array) -> Array:
-        scores = self.gate.coefficients.T @ table[: self.gate.terms.size].real
+        scores = self.gate.coefficients.T @ table
         if self.boxes is not None:
             x, small = by_columns(points).T.real, list(self.small)
             outside = np.maximum(self.boxes[:, 0, :, None] - x, x - self.boxes[:, 1, :, None]).max(
@@ -100,7 +111,7 @@ class Piecewise(Model):
         """The piece that applies, the runner-up, and about how far their switch is."""
         first, best = scores.argmax(axis=0), scores.max(axis=0)
         others = np.where(scores < best, scores, -1e200)
-        second, slopes = others.argmax(axis=0), self._slopes @ table[: self.gate.terms.size].real
+        second, slopes = others.argmax(axis=0), self._slopes @ table
         slopes = slopes.reshape(len(scores), len(slopes) // len(scores), table.shape[1])
         steepness = np.square(chosen(slopes, first) - chosen(slopes, second)).sum(axis=0)
         return first, second, (best - others.max(axis=0)) / np.sqrt(steepness + 1e-100)

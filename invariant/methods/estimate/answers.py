@@ -25,13 +25,16 @@ from invariant.methods.estimate.formulas import (
 from invariant.methods.estimate.labels import Labeller, Labels
 from invariant.rollout import Loop, Rollout
 from invariant.sets import ClosedForm, Formula, LookaheadForm
+from invariant.sets.base import VOLUME_SAMPLES
 
 log = logging.getLogger(__name__)
 
 _WORK = 6e8  # nanoseconds for the labels of a pool
-_FEWEST = 3900  # safe states, which bound an error by 0.1%. For them a pool may take ten times that
-_MOST_STATES = 1_000_000
+_FEWEST = 3900  # safe states, which bound an error by 0.1%
+_OVERTIME = 10  # times the usual work, which a pool may take to hold so many
+_FEWEST_STATES, _MOST_STATES = 1000, 1_000_000
 _BRACKETS = (1, -1, 6, -6)  # times the mean error of a step
+_UNDECIDED_SAMPLES = 4000  # for a share that is within 0.02
 _CANDIDATES = 11  # loops that a formula chooses from
 
 
@@ -137,17 +140,19 @@ class Answers:
             labels.identified.members or labels.identified.has_gaps or unknown
         ):
             return 0.0
-        z = self.X.unit.sample(min(self.volume_samples, 20_000), self._rng(4))
-        # States that other inputs might save are not undecided for want of data.
-        tests = labels.optimistic.tests[: len(labels.identified.members)]
-        possible = unknown or replace(labels.optimistic, tests=tests).holds(z)
-        sure = not labels.why_none_is_sure() and labels.pessimistic.first.holds(z)
-        return float(np.mean(np.logical_and(possible, np.logical_not(sure))))
+        z = self.X.unit.sample(_UNDECIDED_SAMPLES, self._rng(4))
+        if not labels.why_none_is_sure():
+            z = z[~labels.pessimistic.first.holds(z)]
+        if not unknown:
+            # States that other inputs might save are not undecided for want of data.
+            tests = labels.optimistic.tests[: len(labels.identified.members)]
+            z = z[replace(labels.optimistic, tests=tests).holds(z)]
+        return len(z) / _UNDECIDED_SAMPLES
 
     @property
     def volume_samples(self) -> int:
         cost = max(self.labels.guess.cost * (1 + len(self.labels.identified.members)), 1)
-        return int(np.clip(2 * _WORK / cost, 4000, 100_000))
+        return int(np.clip(_WORK / cost, 4000, VOLUME_SAMPLES))
 
     def _contradicted(self) -> bool:
         record = self.labels.identified.record
@@ -177,31 +182,19 @@ class Answers:
     def _pool(self, labeller: Labeller, number: int) -> Pool:
         key = (labeller if labeller.tests else labeller.first), number
         if key not in self._pools:
-            share, affordable = labeller.first.share, _WORK / labeller.cost
-            count = (
-                min(np.clip(affordable, _FEWEST / share, FULL_POOL / share), _MOST_STATES)
-                if share > 1e-9
-                else min(affordable, 100_000)
-            )
-            z = self.X.unit.sample(
-                int(
-                    max(
-                        min(
-                            count,
-                            (
-                                min(self.X.dim**2 / 2, 10)
-                                if labeller.tests and self.labels.guess.loops[0].policy
-                                else 10
-                            )
-                            * affordable,
-                        ),
-                        1000,
-                    )
-                ),
-                self._rng(10 + number),
-            )
+            z = self.X.unit.sample(self._pool_size(labeller), self._rng(10 + number))
             self._pools[key] = Pool(z, labeller.exit_times(z))
         return self._pools[key]
+
+    def _pool_size(self, labeller: Labeller) -> int:
+        share, affordable = labeller.first.share, _WORK / labeller.cost
+        if share <= 1e-9:
+            return int(np.clip(affordable, _FEWEST_STATES, VOLUME_SAMPLES))
+        # A search for inputs is slow, and with few states it is also seldom wrong.
+        searches = labeller.tests and self.labels.guess.loops[0].policy
+        overtime = min(self.X.dim**2 / 2, _OVERTIME) if searches else _OVERTIME
+        wanted = np.clip(affordable, _FEWEST / share, FULL_POOL / share)
+        return int(np.clip(min(wanted, overtime * affordable), _FEWEST_STATES, _MOST_STATES))
 
     def _rim(self) -> Array:
         """States on X's edges and corners, where uniform ones seldom fall."""
@@ -250,17 +243,8 @@ class Answers:
             )
         rollout = replace(found.rollout, beyond=found.sign * self.X.is_windowed)
         facts = {"method": name, "calibrated": promise, **more}
-        log.info(
-            "%s: %d strides of %d steps through %d models, at level %.2g; %s.",
-            *(
-                name,
-                rollout.steps,
-                rollout.loops[0].stride,
-                len(rollout.loops),
-                found.level,
-                promise,
-            ),
-        )
+        sizes = rollout.steps, rollout.loops[0].stride, len(rollout.loops), found.level
+        log.info("%s: %d strides of %d steps, %d models, level %.2g; %s.", name, *sizes, promise)
         return LookaheadForm(self.X, rollout, found.level, facts, (), self.volume_samples)
 
     def _constant(self, name: str, whole: bool, reason: str = "") -> ClosedForm:
