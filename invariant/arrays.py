@@ -128,9 +128,8 @@ def times(rows: Array, matrix: Array) -> Array:
 
 def chosen(options: Array, index: Array) -> Array:
     """options[index[k], …, k] for each k, where index is an `argmax` over the first axis."""
-    return np.take_along_axis(options, index.reshape(*[1] * (len(options.shape) - 1), -1), axis=0)[
-        0
-    ]
+    index = index.reshape(*[1] * (len(options.shape) - 1), -1)
+    return np.take_along_axis(options, index, axis=0)[0]
 
 
 def clip(values: Array | float, low: Array | float, high: Array | float) -> Array:

@@ -14,11 +14,16 @@ from invariant.identify.linear import trimmed
 from invariant.identify.monomials import Monomials
 
 _WILD = 9  # times the median residual, which is six standard deviations
+_ROUGH = 1e-4  # of a typical target: the search's rough fit may miss exact data by so much
 
 
 def _trimmed_residuals(samples: Samples) -> Array:
     terms = Monomials.at_most(samples.dim, min(len(samples) / 10, 70), degree=7)
     return samples.residuals(trimmed(terms, samples.thinned(4000))[0])
+
+
+def _usual(residuals: Array, samples: Samples) -> Array:
+    return np.median(np.abs(residuals), axis=0).clip(_ROUGH * samples.targets.std(axis=0) + 1e-9)
 
 
 def find_spikes(samples: Samples, follows: Array) -> Array:
@@ -27,7 +32,7 @@ def find_spikes(samples: Samples, follows: Array) -> Array:
     A jump that the next row does not undo, such as a bounce, really happened.
     """
     residuals = _trimmed_residuals(samples)
-    scaled = residuals / np.median(np.abs(residuals), axis=0).clip(1e-9)
+    scaled = residuals / _usual(residuals, samples)
     size, net = (np.abs(each).max(axis=1) for each in (scaled, scaled + np.roll(scaled, 1, axis=0)))
     undone = follows & (size > _WILD) & (net < 0.35 * size)
     undone &= undone.mean() < 0.005  # many are noise with heavy tails, such as an encoder's
@@ -41,7 +46,7 @@ def find_outliers(samples: Samples) -> Array:
     The comparison with neighbours keeps a region where the system really behaves otherwise.
     """
     residuals = _trimmed_residuals(samples)
-    usual = np.median(np.abs(residuals), axis=0).clip(1e-9)
+    usual = _usual(residuals, samples)
     size = np.abs(residuals / usual).max(axis=1)
     suspects = np.flatnonzero(size > _WILD)
     outliers = np.zeros(len(samples), bool)

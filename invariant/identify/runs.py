@@ -17,6 +17,7 @@ from invariant.identify.polynomials import rough_model
 
 _SPANS = (2, 4, 8, 16, 32)  # rows over which readings may be smoothed
 _SMOOTHED_TRAVEL = 0.4  # half-widths that a state may move in such a span
+_CANCELLING = 1.8  # growth of the summed residuals: that of pure sensor noise is 1
 _PASSES = 4  # each with a better rough model
 # Residuals have a memory if their sums grow from so many rows to four times as many, by so many
 # times a random walk's growth. Few rows show a fast swing, but a filter on the readings also blurs.
@@ -80,9 +81,8 @@ def denoised(pairs: Pairs) -> Pairs:
         spans = np.zeros(pairs.z.shape[1])
         for span in _SPANS:
             if span * np.median(np.linalg.norm(pairs.moves - residuals, axis=1)) < _SMOOTHED_TRAVEL:
-                spans[
-                    (growth(pairs, residuals, span) < 1.8) & (spans == span // 2 * (span > 2))
-                ] = span
+                widest_so_far = spans == (span // 2 if span > 2 else 0)
+                spans[widest_so_far & (growth(pairs, residuals, span) < _CANCELLING)] = span
         if not spans.any() or np.abs(residuals).mean() < 1e-6 * pace:
             return pairs
         totals = np.zeros((at[-1] + 2, len(spans)))
@@ -114,13 +114,9 @@ def find_delay(pairs: Pairs, residuals: Array) -> int:
         if len(rows) < 50 * changes.shape[1]:
             break
         left = residuals[rows] - changes @ np.linalg.lstsq(changes, residuals[rows])[0]
-        shares.append(
-            np.max(
-                1
-                - left.var(axis=0) / (residuals[rows].var(axis=0) + 1e-24)
-                - (residuals[rows].std(axis=0) < _NOTABLE * pairs.moves.std(axis=0))
-            )
-        )
+        explained = 1 - left.var(axis=0) / (residuals[rows].var(axis=0) + 1e-24)
+        notable = residuals[rows].std(axis=0) >= _NOTABLE * pairs.moves.std(axis=0)
+        shares.append(explained[notable].max(initial=0))
     return int(np.argmax(shares))
 
 

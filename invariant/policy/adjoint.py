@@ -1,4 +1,4 @@
-"""Orbits of a few dozen hold intervals, and how their closest call depends on each action."""
+"""Orbits of a few dozen hold intervals, and how their peak margin depends on each action."""
 
 from __future__ import annotations
 

@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 _LINEAR_ITERATIONS = 60
 _ITERATIONS_A_STATE, _MOST_ITERATIONS = 100, 1200
 _JUDGING_WORK = 1e8  # nanoseconds for the states on which policies are compared
-_FIRMER = (1.5, 3.0)  # times the trained gains
-_BEATEN = 1e-3  # of the set
-_MANY_LATE = 0.02
+_FIRMER = (1.5, 3.0)  # times the trained gains, as tanh is slow to reach the extreme inputs
+_BEATEN = 1e-3  # of the set: a policy is beaten if an optimiser saves more states
+_MANY_LATE = 0.02  # of the set, or if more leave X just after the planner's horizon
 _GAIN_A_COST = 1e-4  # of the set, which a policy must gain for each factor e in its cost
 
 
@@ -53,14 +53,8 @@ def close_loop(
     pushes = steady_pushes(planner, rng) if problem.W else np.empty((1, 0))
     loops = [Loop(model, policy, Steady(w) if problem.W else None) for w in pushes]
     if problem.U and policy is None:
-        loops = _steered(
-            planner,
-            loops,
-            pushes,
-            inputs or Box(problem.U.unit.lower, problem.U.unit.upper),
-            quick,
-            rng,
-        )
+        inputs = inputs or Box(problem.U.unit.lower, problem.U.unit.upper)
+        loops = _steered(planner, loops, pushes, inputs, quick, rng)
     if problem.W and not quick:
         loops += [
             replace(loops[0], disturbance=trained_adversary(planner, loops[0], rng))
@@ -92,12 +86,8 @@ def _steered(
     def worth(policy: Model) -> float:
         """The share of X that stays. Where none does, the mean peak still ranks policies."""
         peaks = _peaks(planner, under(policy), z, 2)
-        log.info(
-            "Backup policy: %s of cost %d keeps %.4g%% of X.",
-            type(policy).__name__,
-            policy.cost,
-            100 * np.mean(peaks <= 0),
-        )
+        kind, kept = type(policy).__name__, 100 * np.mean(peaks <= 0)
+        log.info("Backup policy: %s of cost %d keeps %.4g%% of X.", kind, policy.cost, kept)
         return float(np.mean(peaks <= 0) - 1e-4 * peaks.mean())
 
     # Saturating each axis first would draw all inputs of a ball or a polytope to a few corners.
@@ -105,19 +95,13 @@ def _steered(
     linear = Network(U.unit, middle, span, _linear_law(regulator, X.unit, middle, span))
     linear = train(planner, under(linear), True, regulator, _LINEAR_ITERATIONS, rng)
     tried: dict[Model, float] = {linear: worth(linear)}
-    for (
-        factor
-    ) in _FIRMER:  # the best inputs at the edge are extreme ones, which tanh is slow to reach
+    for factor in _FIRMER:
         firmer = replace(linear, direct=factor * linear.direct)
         tried[firmer] = worth(firmer)
 
     def best() -> Model:
-        return max(
-            tried,
-            key=lambda policy: (
-                tried[policy] - _GAIN_A_COST * abs(tried[policy]) * np.log(policy.cost)
-            ),
-        )
+        costly = {law: _GAIN_A_COST * abs(share) * np.log(law.cost) for law, share in tried.items()}
+        return max(tried, key=lambda law: tried[law] - costly[law])
 
     local = regulator and not isinstance(X, Obstructed) and not isinstance(U, Finite)
     beaten = not local or _can_be_beaten(planner, under(best()), z)
@@ -127,14 +111,8 @@ def _steered(
         beaten = _can_be_beaten(planner, under(best()), z)
     if beaten and not quick:
         network = with_layers(linear, 32 if X.dim <= 6 else 8 * min(X.dim, 12), rng)
-        network = train(
-            planner,
-            under(network),
-            True,
-            regulator,
-            min(_ITERATIONS_A_STATE * X.dim, _MOST_ITERATIONS),
-            rng,
-        )
+        iterations = min(_ITERATIONS_A_STATE * X.dim, _MOST_ITERATIONS)
+        network = train(planner, under(network), True, regulator, iterations, rng)
         tried[network] = worth(network)
     return under(best())
 
@@ -167,9 +145,8 @@ def _can_be_beaten(planner: Planner, loops: list[Loop], z: Array) -> bool:
     peaks = planner.urgencies(loops, z).max(axis=0)
     lost = np.argsort(peaks)[np.count_nonzero(peaks <= 0) :]
     tried = np.unique(np.r_[lost[:60], lost[: len(lost) // 2 : 1 + len(lost) // 120]])
-    saved = (
-        np.sum(TrajectorySearch(planner, loops, True).search(z[tried])[0] <= 0) if len(tried) else 0
-    )
+    search = TrajectorySearch(planner, loops, helpful=True)
+    saved = np.sum(search.search(z[tried])[0] <= 0) if len(tried) else 0
     # A policy that only puts off the exit is beaten too, if only by one that is trained for longer.
     late = np.mean(np.r_[False, _peaks(planner, loops, z[peaks <= 0], 2) > 0])
     return bool(saved > _BEATEN * (len(z) - len(lost)) or late > _MANY_LATE)

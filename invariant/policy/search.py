@@ -48,11 +48,8 @@ def train(
     problem, X = planner.dynamics.problem, loops[0].X
     law = loops[0].policy if helpful else loops[0].disturbance
     assert isinstance(law, Network)
-    role, own = (
-        ("policy", slice(problem.input_dim))
-        if helpful
-        else ("disturbance", slice(problem.input_dim, None))
-    )
+    role = "policy" if helpful else "disturbance"
+    own = slice(problem.input_dim) if helpful else slice(problem.input_dim, None)
     optimiser = _Soap([law.direct, *law.layers])
     for k in counting("Training a feedback", iterations, "iterations"):
         closed = [replace(loop, **{role: law}) for loop in loops]  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from invariant.arrays import Array, blocks
-from invariant.domains import Box, Finite
+from invariant.domains import Box, Domain, Finite
 from invariant.policy.adjoint import Planner, Trajectories
 from invariant.policy.laws import saturate
 from invariant.progress import progress
@@ -47,10 +47,9 @@ class TrajectorySearch:
     def search(self, z: Array) -> tuple[Array, Array, Array]:
         """The peak urgency, what a longer search might gain, and the actions (intervals, K, m)."""
         peaks, doubts = np.empty((2, len(z)))
-        actions = np.empty(
-            (self.planner.intervals, len(z), self.planner.dynamics.problem.action_dim)
-        )
-        starts = self.planner.urgencies(self.loops, z)
+        planner = self.planner
+        actions = np.empty((planner.intervals, len(z), planner.dynamics.problem.action_dim))
+        starts = planner.urgencies(self.loops, z)
         start = (starts if self.loops[0].disturbance else -starts).argmax(axis=0)
         with progress("Optimising trajectories", len(z)) as bar:
             for number, loop in enumerate(self.loops):
@@ -61,11 +60,8 @@ class TrajectorySearch:
         return peaks, doubts, actions
 
     def _optimised(self, loop: Loop, z: Array) -> tuple[Array, Array, Array]:
-        problem, planner, sign = (
-            self.planner.dynamics.problem,
-            self.planner,
-            1 if self.helpful else -1,
-        )
+        planner, problem = self.planner, self.planner.dynamics.problem
+        sign = 1 if self.helpful else -1
         own = slice(problem.input_dim) if self.helpful else slice(problem.input_dim, None)
         domain = problem.U if self.helpful else problem.W
         assert domain is not None
@@ -88,41 +84,34 @@ class TrajectorySearch:
             if not len(rows):
                 break
             run = planner.run(z[rows], act)
-            gain = best[rows] - (score := sign * run.urgency.max(axis=0))
-            best[rows[gain > 0]], found[:, rows[gain > 0]] = (
-                score[gain > 0],
-                run.actions[:, gain > 0],
-            )
-            length *= np.where(gain > 0, 1.1, 0.7)
+            better = (score := sign * run.urgency.max(axis=0)) < best[rows]
+            best[rows[better]], found[:, rows[better]] = score[better], run.actions[:, better]
+            length *= np.where(better, 1.1, 0.7)
             if not (going := (best[rows] >= 0) & (length > _SHORTEST)).any():
                 break
             run = Trajectories(run.states[:, going], run.actions[:, going], run.margins[:, going])
-            rows, offsets, momentum, length = (
-                rows[going],
-                offsets[:, going],
-                momentum[:, going],
-                length[going],
-            )
+            rows, length = rows[going], length[going]
+            offsets, momentum = offsets[:, going], momentum[:, going]
             policy = run.backward(loop.policy, loop.X.periodic)
             pulls = sign * planner.pulls(run, policy, run.weights, 0 * run.states[0])[..., own]
             # What pushes against a limit is dropped, or it would leave no step for the rest.
-            scale = np.abs(pulls).max(axis=(0, 2), keepdims=True) + 1e-300
-            now = run.actions[..., own].reshape(-1, domain.dim)
-            moves = (saturate(allowed, now - (pulls / scale).reshape(now.shape)) - now).reshape(
-                pulls.shape
-            )
-            momentum = 0.5 * momentum + moves / (
-                np.abs(moves).max(axis=(0, 2), keepdims=True) + 1e-300
-            )
+            now, descent = run.actions[..., own], -_normalised(pulls)
+            momentum = 0.5 * momentum + _normalised(_within(allowed, now, descent))
             offsets = offsets + length[:, None] * momentum
             # The Frank-Wolfe gap bounds what a convex problem has left to gain.
-            furthest = saturate(allowed, now - 1e6 * (pulls / scale).reshape(now.shape)) - now
-            gaps[rows] = -(pulls * furthest.reshape(pulls.shape)).sum(axis=(0, 2))
+            gaps[rows] = -(pulls * _within(allowed, now, 1e6 * descent)).sum(axis=(0, 2))
             going = best[rows] < _NONCONVEXITY * gaps[rows]
-            rows, offsets, momentum, length = (
-                rows[going],
-                offsets[:, going],
-                momentum[:, going],
-                length[going],
-            )
+            rows, length = rows[going], length[going]
+            offsets, momentum = offsets[:, going], momentum[:, going]
         return sign * best, gaps.clip(0, _MOST_DOUBT), found
+
+
+def _normalised(changes: Array) -> Array:
+    """Changes (intervals, K, m), scaled so that the largest for each orbit is 1."""
+    return changes / (np.abs(changes).max(axis=(0, 2), keepdims=True) + 1e-300)
+
+
+def _within(allowed: Domain, actions: Array, changes: Array) -> Array:
+    """As much of the changes as keeps the actions allowed."""
+    changed = (actions + changes).reshape(-1, allowed.dim)
+    return saturate(allowed, changed).reshape(actions.shape) - actions

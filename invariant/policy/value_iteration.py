@@ -16,9 +16,7 @@ from invariant.policy.choices import MOST_CHOICES, choices, pairings
 from invariant.policy.laws import Greedy, saturate
 
 _DISCOUNT = 0.99  # for each hold: it keeps the errors of the fit from piling up
-_CEILING = (
-    0.5  # on the value: higher ones, all of lost states, would spoil the fit where it matters
-)
+_CEILING = 0.5  # on the value: higher ones, all of lost states, would spoil the fit
 _HOLD = 2  # of the planner's intervals, so that a few dozen iterations reach across X
 _FINENESS = 0.25  # the most that neighbouring choices may differ in where they lead
 _MOST_ENTRIES = 60_000_000  # of the table of basis functions at all successors
@@ -43,23 +41,17 @@ def iterate_values(
     for _ in range(_HOLD if planner.pace < _FINENESS else 1):
         ends, margin = planner.advance(ends, a)
         worst = np.maximum(worst, margin.clip(max=1))
-    ahead, here = (
-        splines(embed(ends.clip(-1, 1), X.periodic).astype(np.float32)),
-        splines(embed(z, X.periodic)),
-    )
+    ahead = splines(embed(ends.clip(-1, 1), X.periodic).astype(np.float32))
+    here = splines(embed(z, X.periodic))
     fit = np.linalg.solve(here.T @ here + 1e-5 * len(z) * np.eye(splines.size), here.T)
     value = margin = X.margin(z)
     # With a target, the value tends to a cost that is least there, and below any margin that binds.
     cost = _PULL * (problem.off_target(ends).clip(0, 2) - 2) if problem.T else worst
     for _ in range(200):
         later = ahead @ (fit @ value).astype(np.float32) + worst.clip(0)
-        outcome = np.maximum(worst, cost + _DISCOUNT * (later - cost)).reshape(
-            len(inputs), len(pushes), -1
-        )
-        before, value = (
-            value,
-            np.maximum(outcome.max(axis=1).min(axis=0), margin).clip(max=_CEILING),
-        )
+        outcome = np.maximum(worst, cost + _DISCOUNT * (later - cost))
+        outcome, before = outcome.reshape(len(inputs), len(pushes), -1), value
+        value = np.maximum(outcome.max(axis=1).min(axis=0), margin).clip(max=_CEILING)
         if np.abs(value - before).max() < 1e-3:
             break
     # The value at the end still tells inputs apart where the worst margin on the way does not.
@@ -75,11 +67,7 @@ def _levels(planner: Planner, rng: np.random.Generator) -> list[int]:
         a, moves = drawn.copy(), []
         for a[:, axis] in (-1, 0.3, 1):
             moves.append(planner.dynamics.move(z, a))
-        span = (
-            2
-            * _HOLD
-            * planner.hold
-            * np.quantile(np.linalg.norm(np.diff(moves, axis=0), axis=2), 0.75)
-        )
+        effect = np.quantile(np.linalg.norm(np.diff(moves, axis=0), axis=2), 0.75)
+        span = 2 * _HOLD * planner.hold * effect
         levels.append(1 + 2 * int(np.ceil(span / _FINENESS / 2)))
     return [min(count, max(int(MOST_CHOICES ** (1 / len(levels))), 3)) for count in levels]

@@ -18,7 +18,12 @@ _WORK = 2e8  # nanoseconds for a round: a long round follows fewer states
 _FEW = 200  # orbits that are followed however long a round is
 _SETTLING = 2000  # orbits that are followed to the target
 _SNAPSHOTS = 12  # in each round
+_CHECKED_ROUNDS = (5, 6, 7)  # whose exits come so late that the strides' errors may be their cause
 _STILL = 1e-9  # half-widths a step: slower drift is rounding
+
+
+class StridesDrift(Exception):
+    """Orbits leave X through the errors of the strides, which add up if nothing damps them."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ def search_horizon(
     exits, alive = np.full(len(z), np.inf), np.arange(len(z))
     snapshots = [(alive, z)]
     done, due, share, settled = 0, 8.0 * unit, 1.0, True
+    checked = [4 * unit * 2**k for k in _CHECKED_ROUNDS]
 
     def run(span: int, z: Array, deadline: float) -> tuple[Array, Array]:
         """The rows of `alive` that last for one more round, and their states."""
@@ -75,7 +81,9 @@ def search_horizon(
         while len(alive):
             span = max(done, 4 * unit)
             alive = alive[: max(int(_WORK / span / loop.cost), _FEW) if done else None]
-            rows, z = run(span, z[: len(alive)], np.inf)
+            rows, z = run(span, start := z[: len(alive)], np.inf)
+            if loop.stride > 1 and done in checked and len(rows) < len(start):
+                _confirm_exits(loop, np.delete(start, rows, axis=0), span, relaxation)
             kept = len(rows) / len(alive)
             alive, share, done = alive[rows], share * kept, done + span
             if done >= most:
@@ -105,6 +113,13 @@ def search_horizon(
     unsafe = np.vstack([z[left[rows]] for rows, z in snapshots])
     late_exit = int(np.quantile(np.r_[1, exits[left]], 0.99))
     return Orbits(done * loop.stride, share, settled, late_exit, safe, unsafe, stranded)
+
+
+def _confirm_exits(loop: Loop, z: Array, strides: int, relaxation: float) -> None:
+    """Most of these states, which leave X within so many strides, must do so in shorter ones."""
+    times = exit_times(loop.finer.coarse, z[:_FEW], 2 * strides * loop.stride, None, relaxation)
+    if np.isinf(times).mean() > 0.5:
+        raise StridesDrift
 
 
 def _time_to_settle(loop: Loop, z: Array, span: int, most: int, relaxation: float) -> int:

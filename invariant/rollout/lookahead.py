@@ -6,12 +6,13 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 
 from invariant.arrays import Array, row_max
 from invariant.dynamics import ROUNDING
-from invariant.rollout.horizon import Orbits, search_horizon
+from invariant.rollout.horizon import Orbits, StridesDrift, search_horizon
 from invariant.rollout.loop import Loop
 from invariant.rollout.orbits import exit_times, follow
 from invariant.rollout.terminal import TerminalSet, find_terminal_set
@@ -78,19 +79,10 @@ class Lookahead:
         z, cost = self.loops[0].X.sample(300), 0.0
         for loop, horizon in zip(self.loops[:3], self.horizons, strict=False):
             most = min(horizon if self.share else _SLOW_EXIT, _MOST_EXTRA // 4 * loop.coarse.stride)
-            counts = [
-                len(z),
-                0,
-                *(
-                    len(rows)
-                    for _, rows, _ in follow(
-                        loop.coarse, z, most // loop.coarse.stride, self.terminal
-                    )
-                ),
-            ]
-            steps = loop.coarse.stride * sum(counts) + counts[-1] * (horizon - most) * bool(
-                self.share
-            )
+            orbits = follow(loop.coarse, z, most // loop.coarse.stride, self.terminal)
+            counts = [len(z), 0, *(len(rows) for _, rows, _ in orbits)]
+            unseen = counts[-1] * (horizon - most) if self.share else 0
+            steps = loop.coarse.stride * sum(counts) + unseen
             cost += steps / len(z) / loop.stride * loop.cost
         return cost * max(len(self.loops) / 3, 1)
 
@@ -106,57 +98,20 @@ def look_ahead(
     for number in range(len(loops)):
         loop = loops[number]
         effort = (_SURVIVORS // 8, _MOST_STRIDES // 4) if searches else (_SURVIVORS, _MOST_STRIDES)
-        searches.append(last := search_horizon(loop.coarse, rng, *effort, relaxation))
+        try:
+            searches.append(last := search_horizon(loop.coarse, rng, *effort, relaxation))
+        except StridesDrift:
+            longest = loop.finer.longest_stride
+            finer = [replace(each, stride=1, longest_stride=longest) for each in loops]
+            return look_ahead(finer, rng, relaxation, tests)
         if not (last.share and last.settled):
             rest = tuple(_affordable(each, last.horizon) for each in loops[len(searches) - 1 :])
-            return Lookahead(
-                rest,
-                (last.horizon,) * len(rest),
-                None,
-                last.share,
-                last.settled,
-                last.late_exit,
-                relaxation,
-            )
+            seen = last.share, last.settled, last.late_exit
+            return Lookahead(rest, (last.horizon,) * len(rest), None, *seen, relaxation)
         if len(searches) == 1 and last.stranded.size and not loop.dead_ends:
             ends = _dead_ends(loop.coarse, last, rng)
             loops = [replace(each, dead_ends=ends) for each in loops]
-    first, late = searches[0], max(each.late_exit for each in searches)
-
-    def failures(z: Array, clearance: float) -> Array:
-        runs = [
-            (
-                loop.coarse,
-                z if loop.dynamics is loops[0].dynamics else z[k % 3 :: 3],
-                min(2 * each.horizon, max(_PATIENCE * late, each.horizon // 4)),
-            )
-            for k, (loop, each) in enumerate(zip(loops, searches, strict=True))
-        ]
-        if loops[0].coarse is not loops[0]:  # a stride could step over a thin obstacle
-            runs.append((loops[0], z, min(first.late_exit, _MOST_STEPS // 8)))
-        for number, (loop, some, steps) in enumerate(runs):
-            times = exit_times(loop, some, steps, None, relaxation - clearance, number < len(loops))
-            if len(failed := some[times < np.inf]):
-                return failed
-        return z[::3][~np.all([test(z[::3]) for test in tests], axis=0)] if tests else z[:0]
-
-    unsafe = np.vstack([each.unsafe for each in searches])
-    # Each disturbance makes orbits gather in a place of its own.
-    pushed = [
-        each.safe
-        for each, loop in zip(searches, loops, strict=True)
-        if loop.dynamics is loops[0].dynamics
-    ]
-    times = np.linspace(0, 0.999, len(first.safe))
-    safe = np.concatenate(
-        [each[(times * len(each)).astype(int), : 1 + 500 // len(pushed)] for each in pushed], axis=1
-    )
-    for clearance in (_CLEARANCE, 0.0):
-        terminal = find_terminal_set(
-            loops[0].X, safe, unsafe, partial(failures, clearance=clearance), rng
-        )
-        if terminal and np.mean(np.min([terminal(z) for z in safe], axis=0) <= 0) > 1 / 3:
-            break
+    terminal = _terminal_set(loops, searches, tests, relaxation, rng)
     horizons = tuple(
         max(
             each.horizon + min((_PATIENCE - 1) * each.horizon, _MOST_EXTRA * loop.coarse.stride),
@@ -169,15 +124,44 @@ def look_ahead(
         "Horizon: %d steps for %d loops, after which %.3g%% of X stays; %d terminal ellipsoids.",
         *(max(horizons), len(loops), 100 * share, len(terminal.radii) if terminal else 0),
     )
-    return Lookahead(
-        tuple(map(_affordable, loops, horizons)),
-        horizons,
-        terminal,
-        share,
-        True,
-        first.late_exit,
-        relaxation,
-    )
+    loops = tuple(map(_affordable, loops, horizons))
+    return Lookahead(loops, horizons, terminal, share, True, searches[0].late_exit, relaxation)
+
+
+def _terminal_set(
+    loops: Sequence[Loop],
+    searches: list[Orbits],
+    tests: Sequence[Callable[[Array], Array]],
+    relaxation: float,
+    rng: np.random.Generator,
+) -> TerminalSet | None:
+    first, late = searches[0], max(each.late_exit for each in searches)
+    is_nominal = [loop.dynamics is loops[0].dynamics for loop in loops]
+
+    def failures(z: Array, clearance: float) -> Array:
+        runs = []
+        for k, (loop, each) in enumerate(zip(loops, searches, strict=True)):
+            steps = min(2 * each.horizon, max(_PATIENCE * late, each.horizon // 4))
+            runs.append((loop.coarse, z if is_nominal[k] else z[k % 3 :: 3], steps))
+        if loops[0].coarse is not loops[0]:  # a stride could step over a thin obstacle
+            runs.append((loops[0], z, min(first.late_exit, _MOST_STEPS // 8)))
+        for number, (loop, some, steps) in enumerate(runs):
+            times = exit_times(loop, some, steps, None, relaxation - clearance, number < len(loops))
+            if len(failed := some[times < np.inf]):
+                return failed
+        return z[::3][~np.all([test(z[::3]) for test in tests], axis=0)] if tests else z[:0]
+
+    unsafe = np.vstack([each.unsafe for each in searches])
+    # Each disturbance makes orbits gather in a place of its own.
+    pushed = [each.safe for each in compress(searches, is_nominal)]
+    times, orbits = np.linspace(0, 0.999, len(first.safe)), 1 + 500 // len(pushed)
+    safe = np.hstack([each[(times * len(each)).astype(int), :orbits] for each in pushed])
+    for clearance in (_CLEARANCE, 0.0):
+        tried = partial(failures, clearance=clearance)
+        terminal = find_terminal_set(loops[0].X, safe, unsafe, tried, rng)
+        if terminal and np.mean(np.min([terminal(z) for z in safe], axis=0) <= 0) > 1 / 3:
+            break
+    return terminal
 
 
 def _dead_ends(loop: Loop, orbits: Orbits, rng: np.random.Generator) -> TerminalSet | None:

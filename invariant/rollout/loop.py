@@ -21,6 +21,7 @@ _ON_THE_WAY = (1 / 3, 2 / 3)  # of a stride, where X is checked on a parabola th
 _STRIDE_ERROR = 2e-5  # the most by which a stride may miss on average
 _SHORTEST_STRIDE = 6  # steps: a stride costs four, so a shorter one saves nothing
 _LONGEST_STRIDE = 2048
+_FINER = 8  # times shorter strides drift some hundred times more slowly
 _OVERHEAD = 8  # nanoseconds for each axis of a state, beside those of the dynamics
 
 
@@ -30,6 +31,7 @@ class Loop:
 
     Attributes:
         dead_ends: At most 0 where orbits stay in X but never reach the target. They end there.
+        longest_stride: The most steps that `coarse` may take at once.
     """
 
     dynamics: Dynamics
@@ -37,6 +39,7 @@ class Loop:
     disturbance: Feedback | None = None
     stride: int = 1
     dead_ends: Callable[[Array], Array] | None = None
+    longest_stride: int = _LONGEST_STRIDE
 
     @property
     def X(self) -> Domain:
@@ -84,7 +87,7 @@ class Loop:
     @cached_property
     def coarse(self) -> Loop:
         """This loop with the longest stride that follows it closely, where steps are short."""
-        stride = min(int(_STRIDE_LENGTH / self.pace), _LONGEST_STRIDE)
+        stride = min(int(_STRIDE_LENGTH / self.pace), self.longest_stride)
         if self.stride > 1 or stride < _SHORTEST_STRIDE:
             return self
         orbit = [self.X.sample(500)]
@@ -97,6 +100,11 @@ class Loop:
                 return loop
             stride = 2 * stride // 3
         return self
+
+    @property
+    def finer(self) -> Loop:
+        """This loop in single steps, with a much shorter stride for `coarse`."""
+        return replace(self, stride=1, longest_stride=self.coarse.stride // _FINER)
 
     def _move(self, z: Array) -> Array:
         return self.dynamics.move(z, self.action(z))

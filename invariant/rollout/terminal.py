@@ -65,11 +65,9 @@ class TerminalSet:
         lifted = np.concatenate([y, np.full_like(size, 1), size])
         nearest = (self._lifted.T @ lifted).min(axis=0)
         g = (nearest - 1) / (nearest + 0.25)
-        return (
-            g
-            if self.beyond is None
-            else np.minimum(g, -by_columns(self.beyond(points)).max(axis=1))
-        )
+        if self.beyond is None:
+            return g
+        return np.minimum(g, -by_columns(self.beyond(points)).max(axis=1))
 
 
 def find_terminal_set(
@@ -105,9 +103,8 @@ def find_terminal_set(
     spots = spots[np.unique(spots.round(2), axis=0, return_index=True)[1]]
     spots = spots[X.margin(spots) <= _OVERHANG]
     centers = measured(spots)
-    room = (np.minimum(spots - X.reach[0], X.reach[1] - spots) + _OVERHANG) / np.sqrt(
-        spread.diagonal()[: X.dim]
-    )
+    room = np.minimum(spots - X.reach[0], X.reach[1] - spots) + _OVERHANG
+    room /= np.sqrt(spread.diagonal()[: X.dim])
     room[:, X.periodic] = 100
     radii, gaps = room.min(axis=1), cdist(centers, points @ metric).reshape(-1, *safe.shape[:2])
 

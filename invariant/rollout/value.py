@@ -136,12 +136,9 @@ class Rollout:
             outside = np.maximum(z, -z).max(axis=1) > 1 + 1e-9
             held = np.maximum(worst, self.beyond * _HIGHEST)
             worst, best = (np.where(outside, held, each) for each in (worst, best))
-        start = z, worst, best
-        return (
-            start
-            if number < len(self.loops) - self.delayed
-            else self._advance(self.loops[0], *start, 0)
-        )
+        if number < len(self.loops) - self.delayed:
+            return z, worst, best
+        return self._advance(self.loops[0], z, worst, best, 0)
 
     def _advance(
         self, loop: Loop, z: Array, worst: Array, best: Array, k: Array | int

@@ -8,6 +8,7 @@ from invariant.data import Simulator
 from invariant.dynamics import Simulated
 from invariant.problem import Problem
 from invariant.rollout import Loop, look_ahead
+from invariant.rollout.horizon import StridesDrift, search_horizon
 
 SQUARE = inv.Box([-1, -1], [1, 1])
 
@@ -76,3 +77,18 @@ def test_an_orbit_that_turns_slowly_towards_the_edge_is_followed_there(angle):
     z = SQUARE.sample(4000, seed=1)
     held = simulated_set(Simulator(lambda x: x @ turning(angle)), SQUARE).holds(z)
     assert (held != (np.hypot(*z.T) <= 1)).sum() <= 1
+
+
+def test_the_drift_of_long_strides_is_not_taken_for_an_exit():
+    """Without damping, a pendulum stays just if its energy is below that at the nearest limit."""
+    X = inv.Box([-2.1, -3.1], [2.1, 3.4])
+    swing = inv.discretize(lambda x: np.c_[x[:, 1], -3.5 * np.sin(x[:, 0])], 0.01, substeps=1)
+    loop = Loop(Simulated(Problem(X), Simulator(swing)))
+    with pytest.raises(StridesDrift):
+        search_horizon(loop.coarse, np.random.default_rng(0), 4000, 2**14)
+    orbits = search_horizon(loop.finer.coarse, np.random.default_rng(0), 1000, 2**14)
+    angle, rate = X.sample(20_000).T
+    assert orbits.settled
+    assert orbits.share == pytest.approx(
+        np.mean(rate**2 / 2 + 3.5 * (1 - np.cos(angle)) < 3.1**2 / 2), abs=0.04
+    )

@@ -36,6 +36,7 @@ _FEWEST_STATES, _MOST_STATES = 1000, 1_000_000
 _BRACKETS = (1, -1, 6, -6)  # times the mean error of a step
 _UNDECIDED_SAMPLES = 4000  # for a share that is within 0.02
 _CANDIDATES = 11  # loops that a formula chooses from
+_TOO_NOISY = "From every state, the noise seen in the data leads out of X too often."
 
 
 @dataclass(frozen=True)
@@ -51,31 +52,16 @@ class Answers:
     def inner(self) -> Formula:
         if reason := self.labels.why_none_is_sure():
             return self._constant("inner", False, reason)
-        sure, problem = self.labels.pessimistic, self.labels.identified.nominal.problem
+        sure, noisy = self.labels.pessimistic, self.labels.identified.is_noisy
         pool, exact = partial(self._pool, sure), sure.first.loops[0]
         if not pool(0).safe.any():
-            return self._constant("inner", False, "Too few of the states tried surely stay in X.")
-        if (
-            pool(0).safe.all()
-            and not (problem.T and problem.U)
-            and not self._contradicted()
-            and pool(1).safe.all()
-            and sure.holds(self._rim()).all()
-        ):
-            everything = self._constant("inner", True)
-            if exact.policy is None and not self.X.is_windowed:
-                return everything
-            # The safety filter needs the policy, and a value that falls away from X's edge.
-            loops = self._modelled(sure.first.loops)[:1]
-            rollout = Rollout(loops, 0, None, beyond=int(self.X.is_windowed))
-            return LookaheadForm(self.X, rollout, 0.0, everything.facts)
+            reason = _TOO_NOISY if noisy else "Too few of the states tried surely stay in X."
+            return self._constant("inner", False, reason)
+        if self._all_is_safe():
+            return self._all_of_X()
         loops = self._modelled(sure.first.loops)
-        whole = Fitted(
-            Rollout(loops, sure.first.horizon // loops[0].stride // 2, sure.first.terminal),
-            0,
-            True,
-            self.labels.identified.is_noisy,
-        )
+        longest = Rollout(loops, sure.first.horizon // loops[0].stride // 2, sure.first.terminal)
+        whole = Fitted(longest, level=0, inner=True, noisy=noisy)
 
         def step(z: Array) -> Array:
             return exact.advance(z)[0]
@@ -85,60 +71,47 @@ class Answers:
             z = z[found.claims(z)]
             return float((~found.claims(step(z))).sum() / max(len(z), 1))
 
-        def choose(pool: Pool) -> Fitted:
-            found = choose_formula(whole, pool, self._rng(2), sure.exit_times, step)
+        def choose(pool: Pool, among: Fitted = whole) -> Fitted:
+            found = choose_formula(among, pool, self._rng(2), sure.exit_times, step)
             first, *members = found.rollout.loops
-            if members and pool.safe.sum() > FULL_POOL / 2 and leak(found, pool) > MOST_LEAK:
+            may_widen = among is whole and members and pool.safe.sum() > FULL_POOL / 2
+            if may_widen and leak(found, pool) > MOST_LEAK:
                 # A successor can fail a member's test that its state passed. So test it too.
-                wider = replace(
-                    whole.rollout, loops=(first, *members, *members), delayed=len(members)
-                )
-                return choose_formula(
-                    replace(whole, rollout=wider), pool, self._rng(2), sure.exit_times, step
-                )
+                wider = replace(longest, loops=(first, *members, *members), delayed=len(members))
+                return choose(pool, replace(whole, rollout=wider))
             return found
 
         found, bound = calibrated(choose, pool)
         found = self._within_the_record(found, bound)
-        if not found.claims(pool(0).z[pool(0).safe]).any() and found.noisy:
-            return self._constant(
-                "inner", False, "From every state, the noise seen in the data leaves X too often."
-            )
+        if noisy and not found.claims(pool(0).z[pool(0).safe]).any():
+            return self._constant("inner", False, _TOO_NOISY)
         if found.rollout.must_arrive and found.rollout.terminal is None:
-            return self._constant(
-                "inner", False, "No region was found in which orbits surely gather."
-            )
+            return self._constant("inner", False, "No place was found where orbits surely gather.")
         return self._form(found, bound, share_that_leaves=leak(found, pool(1)))
 
     @cached_property
     def outer(self) -> Formula:
         identified, guess = self.labels.identified, self.labels.guess
         if identified.leaves_inputs_open:
-            return self._constant(
-                "outer", True, "Inputs that were not recorded might keep any state."
-            )
+            reason = "Inputs that were not recorded might keep any state."
+            return self._constant("outer", True, reason)
         possible = self.labels.optimistic
         if self._pool(possible, 0).safe.all():
             return self._constant("outer", True)
         # Any one disturbance rules a state out, and any one member keeps it in.
         disturbed = identified.nominal.problem.W is not None
-        members = (
-            ()
-            if disturbed
-            else (replace(guess.loops[0], dynamics=each) for each in identified.members)
-        )
-        loops = self._modelled((*guess.loops, *members))
-        rollout = Rollout(
-            loops, guess.horizon // loops[0].stride, possible.first.terminal, worst_case=disturbed
-        )
-        choose = partial(choose_formula, Fitted(rollout, 0, False), rng=self._rng(3))
+        members = () if disturbed else identified.members
+        others = (replace(guess.loops[0], dynamics=each) for each in members)
+        loops = self._modelled((*guess.loops, *others))
+        steps = guess.horizon // loops[0].stride
+        rollout = Rollout(loops, steps, possible.first.terminal, worst_case=disturbed)
+        choose = partial(choose_formula, Fitted(rollout, level=0, inner=False), rng=self._rng(3))
         return self._form(*calibrated(choose, partial(self._pool, possible)))
 
     def undecided(self) -> float:
         labels, unknown = self.labels, self.labels.identified.leaves_inputs_open
-        if labels.guess.settled and not (
-            labels.identified.members or labels.identified.has_gaps or unknown
-        ):
+        doubted = labels.identified.members or labels.identified.has_gaps or unknown
+        if labels.guess.settled and not doubted:
             return 0.0
         z = self.X.unit.sample(_UNDECIDED_SAMPLES, self._rng(4))
         if not labels.why_none_is_sure():
@@ -154,9 +127,23 @@ class Answers:
         cost = max(self.labels.guess.cost * (1 + len(self.labels.identified.members)), 1)
         return int(np.clip(_WORK / cost, 4000, VOLUME_SAMPLES))
 
-    def _contradicted(self) -> bool:
-        record = self.labels.identified.record
-        return record is not None and record.doomed is not None and len(record.doomed) > 0
+    def _all_is_safe(self) -> bool:
+        sure, identified = self.labels.pessimistic, self.labels.identified
+        problem, record = identified.nominal.problem, identified.record
+        if problem.T and problem.U:  # the filter needs a formula that leads to the target
+            return False
+        if record and record.doomed is not None and len(record.doomed):
+            return False
+        drawn = all(self._pool(sure, number).safe.all() for number in (0, 1))
+        return drawn and bool(sure.holds(self._rim()).all())
+
+    def _all_of_X(self) -> Formula:
+        everything, loops = self._constant("inner", True), self.labels.pessimistic.first.loops
+        if loops[0].policy is None and not self.X.is_windowed:
+            return everything
+        # The safety filter needs the policy, and a value that falls away from X's edge.
+        rollout = Rollout(self._modelled(loops)[:1], 0, None, beyond=int(self.X.is_windowed))
+        return LookaheadForm(self.X, rollout, 0.0, everything.facts)
 
     def _within_the_record(self, found: Fitted, bound: float) -> Fitted:
         """Lower the level until the risk explains the recorded runs that go from inner out of X."""
@@ -166,18 +153,13 @@ class Answers:
         claimed = found.claims(record.doomed)
         values, runs = found.rollout(record.doomed[claimed]), record.doomed_run[claimed]
         deepest = np.sort([values[runs == run].min() for run in np.unique(runs)])
-        started = (
-            found.claims(record.states[:: 1 + len(record.states) // 2000]).mean()
-            * self.labels.identified.facts["pairs"]
-            / record.run_length
-        )
+        share = found.claims(record.states[:: 1 + len(record.states) // 2000]).mean()
+        started = share * self.labels.identified.facts["pairs"] / record.run_length
         log.debug("%d of about %d recorded runs go from inner out of X.", len(deepest), started)
         allowed = int(started * bound + 2 * np.sqrt(started * bound))
-        return (
-            replace(found, level=float(deepest[allowed]) - 1e-9)
-            if len(deepest) > allowed
-            else found
-        )
+        if len(deepest) <= allowed:
+            return found
+        return replace(found, level=float(deepest[allowed]) - 1e-9)
 
     def _pool(self, labeller: Labeller, number: int) -> Pool:
         key = (labeller if labeller.tests else labeller.first), number

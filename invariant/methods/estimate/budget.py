@@ -69,7 +69,7 @@ def _least_settled(
     )
     inside = np.maximum.accumulate(np.r_[0 * run.margins[:1], run.margins[:-1]]) <= 0
     margins = np.where(inside, run.margins, -np.inf)
-    # Only the way up to an orbit's closest call decides whether it stays.
+    # Only the way up to an orbit's peak margin decides whether it stays.
     decides = np.arange(len(margins))[:, None] <= margins.argmax(axis=0)
     stakes = np.where(decides, 0.02 + np.exp(-np.abs(margins.max(axis=0)) / 0.03), 0.002)[inside]
     rows = rng.choice(len(stakes), max(20 * count, 60_000), p=stakes / stakes.sum())

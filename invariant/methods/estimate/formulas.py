@@ -84,10 +84,8 @@ def choose_formula(
     """
     rollout = whole.rollout
     late = np.quantile(np.r_[0, pool.exit_times[~pool.safe]], 0.98) / rollout.loops[0].stride
-    whole = replace(
-        whole,
-        rollout=replace(rollout, ramp=int(late), steps=int(np.clip(rollout.steps, 1, MOST_STEPS))),
-    )
+    steps = int(np.clip(rollout.steps, 1, MOST_STEPS))
+    whole = replace(whole, rollout=replace(rollout, ramp=int(late), steps=steps))
     effort = np.clip(pool.safe.sum() / FULL_POOL, 0.15, 1) if pool.safe.any() else 1
     z, safe, weights = _thinned(pool, whole, int(_KEPT * effort), rng)
     # That an orbit lasts says too little of its future, unless many states have shown otherwise.
@@ -156,12 +154,8 @@ class _Table:
         ranks = self._ranks(z)
         ranks += (~right & (ranks > 0)) * np.uint8(0 if self.formula.noisy else _CLEARANCE)
         self.ranks = np.concatenate([self.ranks, ranks], axis=2)
-        self.gains = np.r_[
-            self.gains,
-            np.where(
-                right, weights, -(_WRONG_IF_NOISY if self.formula.noisy else _WRONG) * weights
-            ),
-        ]
+        penalty = _WRONG_IF_NOISY if self.formula.noisy else _WRONG
+        self.gains = np.r_[self.gains, np.where(right, weights, -penalty * weights)]
 
     def add_leaks(self, successors: Array) -> None:
         """Penalise a claim on one of the first states, unless its successor is claimed too."""
@@ -170,12 +164,9 @@ class _Table:
     def best(self) -> Fitted:
         """The fewest loops that are good enough, and then the first variant that is."""
         whole = self.whole
-        sizes = [
-            size
-            for size in (1, 3, 5, 7, len(whole.loops) - whole.delayed)
-            if size < len(whole.loops)
-        ]
-        worths = {size: self._worth(size) for size in (*sizes, len(whole.loops))}
+        count = len(whole.loops)
+        sizes = [size for size in (1, 3, 5, 7, count - whole.delayed) if size < count]
+        worths = {size: self._worth(size) for size in (*sizes, count)}
         size = max(worths, key=lambda size: worths[size].max() - _GOOD_ENOUGH * size)
         by_variant = worths[size].max(axis=1)
         row = np.argmax(by_variant >= by_variant.max() - _GOOD_ENOUGH)
@@ -188,23 +179,17 @@ class _Table:
             must_arrive=not lasts,
             delayed=delayed,
         )
-        return replace(
-            self.formula,
-            rollout=rollout,
-            level=self.sign * float(_THRESHOLDS[worths[size][row].argmax()]),
-        )
+        level = self.sign * float(_THRESHOLDS[worths[size][row].argmax()])
+        return replace(self.formula, rollout=rollout, level=level)
 
     def _ranks(self, z: Array) -> Array:
         limits = (-np.inf, 0) if self.inner else (0, np.inf)
         ranks = np.empty((*self.ranks.shape[:2], len(z)), np.uint8)
         for number in range(len(ranks)):
-            values = np.vstack([*self.whole.by_steps(number, z, self.counts, *limits)])[
-                self.variants
-            ]
-            scale = np.log(np.maximum(-self.sign * values, 1e-300) / -_THRESHOLDS[0])
-            ranks[number] = (1 + scale / np.log(_THRESHOLDS[1] / _THRESHOLDS[0])).clip(
-                0, len(_THRESHOLDS)
-            )
+            values = np.vstack([*self.whole.by_steps(number, z, self.counts, *limits)])
+            depths = np.maximum(-self.sign * values[self.variants], 1e-300)
+            passed = np.log(depths / -_THRESHOLDS[0]) / np.log(_THRESHOLDS[1] / _THRESHOLDS[0])
+            ranks[number] = (1 + passed).clip(0, len(_THRESHOLDS))
         return ranks
 
     def _worth(self, loops: int) -> Array:
@@ -230,10 +215,8 @@ def _thinned(
 
     Rare kinds are kept whole: those that the first loop gets wrong, and the last ones to leave.
     """
-    safe, first = (
-        pool.safe,
-        replace(whole, rollout=replace(whole.rollout, loops=whole.rollout.loops[:1], delayed=0)),
-    )
+    alone = replace(whole.rollout, loops=whole.rollout.loops[:1], delayed=0)
+    safe, first = pool.safe, replace(whole, rollout=alone)
     suspect = safe != whole.inner
     suspect[suspect] = first.claims(pool.z[suspect])
     late = np.zeros(len(safe), bool)

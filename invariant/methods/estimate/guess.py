@@ -39,11 +39,9 @@ def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
         - np.isinf(exit_times(loops[0].coarse, z, steps, terminal)).mean()
     )
     # An ordinary edge gains only a layer about as thick as the relaxation.
-    return (
-        look_ahead(loops, rng, relaxation)
-        if saved > 0.02 + 10 * relaxation * z.shape[1]
-        else strict
-    )
+    if saved > 0.02 + 10 * relaxation * z.shape[1]:
+        return look_ahead(loops, rng, relaxation)
+    return strict
 
 
 def closed_loops(
@@ -76,9 +74,8 @@ def stand_in(
     z, a = problem.sample_widely(_UNIFORM + _ALONG_ORBITS, rng)
     if guess is not None and len(visited := _visited(guess, rng)):
         z[: len(visited)] = visited
-        a[: len(visited) // 2, : problem.input_dim] = guess.loops[0].action(
-            visited[: len(visited) // 2]
-        )[:, : problem.input_dim]
+        steered, inputs = slice(len(visited) // 2), slice(problem.input_dim)
+        a[steered, inputs] = guess.loops[0].action(visited[steered])[:, inputs]
     x, *others = problem.arguments(z[order := rng.permutation(len(z))], a[order])
     data = Transitions(x, dynamics.call(x, *others), np.hstack(others) if others else None)
     return identify(data, problem, rng, "guiding" if guess is None else "checked")

@@ -7,20 +7,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
 from invariant.arrays import Array
 from invariant.dynamics import Modelled, Simulated
 from invariant.identify import Identified
-from invariant.identify.coverage import Gaps
 from invariant.methods.estimate.formulas import MOST_STEPS
 from invariant.methods.estimate.guess import closed_loops, stand_in
+from invariant.methods.estimate.holes import without_harmless_holes
 from invariant.methods.estimate.replay import Replay
 from invariant.policy import Planner, TrajectorySearch
 from invariant.policy.choices import choices
 from invariant.policy.laws import Steady
-from invariant.rollout import Lookahead, Loop, TerminalSet, exit_times, look_ahead
+from invariant.rollout import Lookahead, Loop, TerminalSet, look_ahead
 
 _RISK_HORIZON = 500  # steps, or about so many strides where steps are short
 _MODELLED_BULGE = 3e-3  # half-widths of a flow off its chords, which the level of a formula covers
@@ -49,9 +47,8 @@ class Labeller:
         times = self.first.exit_times(z)
         for stays, _ in self.tests:
             rows = np.flatnonzero((times == np.inf) == self.strict)
-            times[rows[stays(z[rows]) != self.strict]] = (
-                self.first.late_exit if self.strict else np.inf
-            )
+            overruled = rows[stays(z[rows]) != self.strict]
+            times[overruled] = self.first.late_exit if self.strict else np.inf
         return times
 
     def holds(self, z: Array) -> Array:
@@ -81,54 +78,41 @@ class Labels:
     @cached_property
     def pessimistic(self) -> Labeller:
         """The states that stay in X, and near the data, under every member and disturbance."""
-        identified, loops, problem = (
-            self.identified,
-            self.guess.loops,
-            self.identified.nominal.problem,
-        )
-        if not self.guess.share:
-            return Labeller(self.guess, (), True)
-        if isinstance(nominal := identified.nominal, Modelled) and identified.has_gaps:
-            gaps = identified.gaps and _without_harmless_holes(
-                identified.gaps, self.guess, self._rng(3)
-            )
-            gaps = replace(identified, gaps=gaps).unknown(with_actions=True)
-            limits = (*nominal.limits, gaps) if gaps else nominal.limits
-            loops = closed_loops(
-                identified, replace(nominal, limits=limits), self._rng(1), identified.inputs
-            )
+        identified, problem = self.identified, self.identified.nominal.problem
+        doubted = identified.members or identified.has_gaps or identified.is_noisy or problem.W
+        if not self.guess.share or not (doubted or self.guess.relaxation):
+            return Labeller(self.guess, (), strict=True)
+        loops = self._near_the_data() if identified.has_gaps else self.guess.loops
         tests: list[tuple[Callable[[Array], Array], float]] = []
         if problem.W:
-            search = TrajectorySearch(
-                Planner(self.models[0], aims=False), self.through(self.models[0], loops), False
-            )
+            planner = Planner(self.models[0], aims=False)
+            search = TrajectorySearch(planner, self.through(self.models[0], loops), helpful=False)
             tests.append((search, search.cost))
         members = identified.members[: _MEMBERS_WITH_DISTURBANCES if problem.W else None]
-        if not (
-            members or identified.has_gaps or identified.is_noisy or tests or self.guess.relaxation
-        ):
-            return Labeller(self.guess, (), True)
         loops += tuple(loop.coarse for member in members for loop in self.through(member, loops))
         first = look_ahead(loops, self._rng(2), tests=[test for test, _ in tests])
         if identified.record and identified.is_noisy:
             # Noise is kept within X alone. The gaps have a margin of their own.
-            replay = Replay(
-                replace(loops[0], dynamics=nominal), identified.record, self.risk_horizon
-            )
+            free = replace(loops[0], dynamics=identified.nominal)
+            replay = Replay(free, identified.record, self.risk_horizon)
             tests.append((replay, replay.cost))
-        return Labeller(first, tuple(tests), True)
+        return Labeller(first, tuple(tests), strict=True)
+
+    def _near_the_data(self) -> tuple[Loop, ...]:
+        """Loops for which entering a gap in the data counts as leaving X."""
+        identified, nominal = self.identified, self.identified.nominal
+        assert isinstance(nominal, Modelled)
+        gaps = identified.gaps and without_harmless_holes(identified.gaps, self.guess, self._rng(3))
+        if unknown := replace(identified, gaps=gaps).unknown(with_actions=True):
+            nominal = replace(nominal, limits=(*nominal.limits, unknown))
+        return closed_loops(identified, nominal, self._rng(1), identified.inputs)
 
     @property
     def risk_horizon(self) -> int:
         """The steps for which `inner` bounds the risk under noise."""
         stride = self.guess.loops[0].coarse.stride
-        return int(
-            np.clip(
-                self.guess.horizon,
-                _RISK_HORIZON * stride // 2 if stride > 1 else _RISK_HORIZON,
-                2 * _RISK_HORIZON * stride,
-            )
-        )
+        least = _RISK_HORIZON * max(stride, 2) // 2
+        return int(np.clip(self.guess.horizon, least, 2 * _RISK_HORIZON * stride))
 
     @cached_property
     def optimistic(self) -> Labeller:
@@ -136,7 +120,7 @@ class Labels:
         identified, guess, problem = self.identified, self.guess, self.identified.nominal.problem
         unknown = identified.unknown(with_actions=False)
         if not (identified.members or unknown or problem.U):
-            return Labeller(guess, (), False)
+            return Labeller(guess, (), strict=False)
         # An orbit that outlasts the longest formula cannot be ruled out by one.
         horizon = min(guess.horizon, MOST_STEPS * guess.loops[0].coarse.stride)
         terminal = guess.terminal
@@ -158,9 +142,9 @@ class Labels:
             if not problem.W:  # other starts, as the best way may lead round the other side
                 extremes = choices(problem.U, [2] * problem.U.dim)[:8]
                 loops += tuple(replace(loops[0], policy=Steady(u)) for u in extremes)
-            search = TrajectorySearch(Planner(self.models[0], aims=False), loops, True)
+            search = TrajectorySearch(Planner(self.models[0], aims=False), loops, helpful=True)
             tests.append((search, search.cost))
-        return Labeller(first, tuple(tests), False)
+        return Labeller(first, tuple(tests), strict=False)
 
     @staticmethod
     def through(model: Modelled, loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
@@ -186,33 +170,3 @@ class Labels:
 
     def _rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, 1, purpose])
-
-
-def _without_harmless_holes(gaps: Gaps, guess: Lookahead, rng: np.random.Generator) -> Gaps | None:
-    """A hole that safe states surround is harmless: an orbit can only come out into them."""
-    loop, dim = guess.loops[0], guess.loops[0].X.dim
-    if len(gaps.radii) and not loop.X.periodic:
-        hole = connected_components(
-            cdist(gaps.centers, gaps.centers) < gaps.radii[:, None] + gaps.radii
-        )[1]
-        ball = np.arange(len(hole)).repeat(100)
-        away = rng.normal(size=(len(ball), gaps.centers.shape[1]))
-        rim = gaps.centers[ball] + 1.01 * gaps.radii[ball, None] * away / np.linalg.norm(
-            away, axis=1, keepdims=True
-        )
-        z, outer_faces = rim[:, :dim], replace(gaps, centers=gaps.centers[:0], radii=gaps.radii[:0])
-        open_ = (loop.X.margin(z) > 0) | (
-            loop.pace > gaps.radii[ball]
-        )  # a long step could leap the rim
-        harmful = np.isin(hole, hole[ball[open_]])
-        for _ in range(2):  # orbits from a rim must also keep out of the holes that are harmful
-            known = replace(outer_faces, centers=gaps.centers[harmful], radii=gaps.radii[harmful])
-            assert isinstance(loop.dynamics, Modelled)
-            limited = replace(
-                loop, dynamics=replace(loop.dynamics, limits=(known,) if known.cost else ())
-            )
-            rows = np.flatnonzero(~harmful[ball])
-            lost = exit_times(limited.coarse, z[rows], 2 * guess.late_exit + 100) < np.inf
-            harmful |= np.isin(hole, hole[ball[rows[lost]]])
-        gaps = replace(gaps, centers=gaps.centers[harmful], radii=gaps.radii[harmful])
-    return gaps if gaps.cost else None

@@ -52,24 +52,24 @@ class Replay:
         """For each row, the sum of the residuals in a stride from there."""
         noise, stride = self.record.noise, self._loop.stride
         assert noise is not None
-        totals = np.cumsum(
-            np.vstack([0 * noise[:1], np.resize(noise, (len(noise) + stride, noise.shape[1]))]),
-            axis=0,
-        )
+        repeated = np.resize(noise, (len(noise) + stride, noise.shape[1]))
+        totals = np.vstack([0 * noise[:1], repeated]).cumsum(axis=0)
         return by_columns(totals[stride:-1] - totals[: -stride - 1])
+
+    def _places(self, z: Array, rng: np.random.Generator) -> Array:
+        """For each state, the row of the log from which its run replays."""
+        assert self.record.starts is not None
+        anywhere = rng.integers(len(self._pushes), size=(_MATCHED, len(z)))
+        # What was not logged often differs most at the start of a run.
+        from_a_start = rng.random(len(z)) < 0.5
+        at = np.where(from_a_start, rng.choice(self.record.starts, anywhere.shape), anywhere)
+        return chosen(at, np.square(self.record.states[at] - z).sum(axis=2).argmin(axis=0))
 
     def _survivors(self, z: Array) -> Array:
         loop, pushes, rows = self._loop, self._pushes, np.arange(len(z))
-        rng = np.random.default_rng(
-            np.abs(z[:4] * 1e9).astype(int).ravel()
-        )  # other states, other draws
-        assert self.record.starts is not None
-        # What was not logged often differs most at the start of a run.
-        anywhere = rng.integers(len(pushes), size=(_MATCHED, len(z)))
-        at = np.where(
-            rng.random(len(z)) < 0.5, rng.choice(self.record.starts, anywhere.shape), anywhere
-        )
-        at = chosen(at, np.square(self.record.states[at] - z).sum(axis=2).argmin(axis=0))
+        seed = np.abs(z[:4] * 1e9).astype(int).ravel()  # so that other states get other draws
+        rng = np.random.default_rng(seed)
+        at = self._places(z, rng)
         sign, z = rng.choice([-1.0, 1.0], len(z)), by_columns(z)
         pending = [
             rng.choice([-1.0, 1.0], (len(z), loop.dynamics.problem.input_dim))
@@ -86,13 +86,8 @@ class Replay:
             z = z + sign[:, None] * pick(pushes, (at + k) % len(pushes))
             if not (going := np.maximum(margin, loop.X.margin(z)) <= ROUNDING).all():
                 kept = np.flatnonzero(going)
-                rows, z, at, sign, pending = (
-                    rows[kept],
-                    pick(z, kept),
-                    at[kept],
-                    sign[kept],
-                    [u[kept] for u in pending],
-                )
+                rows, z, at, sign = rows[kept], pick(z, kept), at[kept], sign[kept]
+                pending = [u[kept] for u in pending]
                 if not len(rows):
                     break
         return rows

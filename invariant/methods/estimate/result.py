@@ -14,7 +14,7 @@ from invariant import storage
 from invariant.arrays import Array, as_rows, whole_number
 from invariant.convex import find_ellipsoid, find_polytope
 from invariant.data import Map, Simulator, step_on
-from invariant.domains import Domain, Finite
+from invariant.domains import Domain
 from invariant.dynamics import Simulated
 from invariant.identify import Identified
 from invariant.limits import require_at_most
@@ -24,6 +24,7 @@ from invariant.methods.estimate.guess import best_guess
 from invariant.methods.estimate.labels import Labels
 from invariant.methods.estimate.safety_filter import SafetyFilter
 from invariant.methods.estimate.suggestions import Suggestions, suggest
+from invariant.methods.estimate.summary import notes_on, problem_facts
 from invariant.problem import Problem
 from invariant.rollout import Lookahead
 from invariant.sets import (
@@ -36,7 +37,6 @@ from invariant.sets import (
 )
 
 _MOST_SUGGESTIONS = 1000
-_WANTING = 0.1  # of the best guess: if inner lacks more for want of data, the summary says so
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,14 +100,11 @@ class Estimate(StateSet):
             raise ValueError(
                 "Give u just if the system has inputs, and w only if it has disturbances."
             )
-        given = (self.inputs, u, "u"), (self.disturbances, w, "w")
-        actions = [
-            domain.to_unit(
-                _for_each(domain.origin if values is None else values, domain, len(z), name)
-            )
-            for domain, values, name in given
-            if domain
-        ]
+        actions = []
+        for domain, given, name in (self.inputs, u, "u"), (self.disturbances, w, "w"):
+            if domain:
+                values = domain.origin if given is None else given
+                actions.append(domain.to_unit(_for_each(values, domain, len(z), name)))
         model = self._once("model", lambda: self._answers.labels.models[0])
         a = np.hstack([z[:, :0], *actions])
         x_next = self.domain.from_unit(model.step(z, a))
@@ -165,9 +162,8 @@ class Estimate(StateSet):
                 "Only a result from recorded data has runs to suggest. Estimate from the log."
             )
         require_at_most(whole_number(count, "count"), _MOST_SUGGESTIONS, "runs", "Ask for fewer.")
-        return suggest(
-            self._identified, self._guess, self.inner, count, np.random.default_rng([self._seed, 2])
-        )
+        rng = np.random.default_rng([self._seed, 2])
+        return suggest(self._identified, self._guess, self.inner, count, rng)
 
     def to_polytope(
         self, *, gain: ArrayLike | None = None, center: ArrayLike | None = None
@@ -214,22 +210,15 @@ class Estimate(StateSet):
         return {"outer": self.outer, "best guess": self, "inner": self.inner}
 
     def summary(self) -> dict[str, Any]:
-        facts = {"method": "look-ahead", **self._identified.facts}
-        for name, domain in (("inputs", self.inputs), ("disturbances", self.disturbances)):
-            if domain:
-                facts[name] = _in_words(domain)
-        if self._problem.T:
-            facts["target"] = repr(self._problem.T)
-        if self.domain.is_windowed:
-            ends = zip(self.domain.lower, self.domain.upper, strict=True)
-            facts["window"] = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in ends)
+        facts = {"method": "look-ahead", **self._identified.facts, **problem_facts(self._problem)}
         facts["horizon"] = self.horizon
         for name, found in (("", self), ("outer_", self.outer), ("inner_", self.inner)):
             volume = found.volume()
             facts |= {f"{name}volume": volume, f"{name}volume_error": volume.error}
         if promise := self.inner.facts.get("calibrated"):
             facts["inner_promise"] = promise
-        notes = [*self._identified.notes, *self._once("notes", self._notes)]
+        own = self._once("notes", lambda: notes_on(self, self._identified, self._guess))
+        notes = [*self._identified.notes, *own]
         notes += [note for form in (self.outer, self.inner) for note in form.facts.get("notes", ())]
         return {**facts, "undecided_share_of_X": self.undecided, "notes": tuple(notes)}
 
@@ -257,44 +246,6 @@ class Estimate(StateSet):
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """What is only cached stays behind when a result travels to another process."""
         return Estimate, (self.names, self._identified, self._seed, self._known)
-
-    def _notes(self) -> tuple[str, ...]:
-        guess, notes = self._guess, []
-        if self.domain.is_windowed:
-            notes.append(
-                "Volumes and shares are those in the window. Outside it, inner claims nothing and "
-                "outer rules nothing out. window= sets it."
-            )
-        if guess.relaxation:
-            notes.append(
-                "Many orbits graze the edge of X, within the model's error. The best guess lets "
-                f"them pass it by {guess.relaxation:.1g} of its half-width; widen X a little if "
-                "they may."
-            )
-        if not guess.share and self.inputs:
-            notes.append(
-                "The best guess is empty, as the search for a backup policy failed. That does not "
-                "show that none exists: outer holds the states that may still be saved."
-            )
-        elif not guess.share:
-            what = "best guess" if self.undecided else "set"
-            fate = "leaves X or misses the target" if self._problem.T else "leaves X"
-            notes.append(f"The {what} is empty, or has no volume: every state tried {fate}.")
-        lacking = min(self.undecided, self.volume().share - self.inner.volume().share)
-        if self._identified.record and lacking > _WANTING * self.volume().share:
-            starts = "; ".join(
-                ", ".join(f"{value:.3g}" for value in x) for x in self.suggest(3).states
-            )
-            notes.append(
-                f"inner is small for want of data. Runs from these states would enlarge it most, "
-                f"though they are not known to be safe: {starts}. suggest() gives more."
-            )
-        if not guess.settled:
-            notes.append(
-                "Orbits had not settled, so the best guess holds only for the horizon, "
-                "and may be far too large."
-            )
-        return tuple(notes)
 
     @property
     def _problem(self) -> Problem:
@@ -334,10 +285,9 @@ class Estimate(StateSet):
     @cached_property
     def _steered_inner(self) -> Formula:
         """The `inner` of a file in the first format has no policy, so another is found for it."""
-        inner = self.inner
-        return (
-            inner if isinstance(inner, LookaheadForm) or not inner.volume() else self._answers.inner
-        )
+        if isinstance(self.inner, LookaheadForm) or not self.inner.volume():
+            return self.inner
+        return self._answers.inner
 
     @cached_property
     def _filter(self) -> SafetyFilter:
@@ -378,11 +328,3 @@ def _for_each(values: ArrayLike, domain: Domain, count: int, name: str) -> Array
             f"There are {count} states and {len(rows)} {name} rows. Give one, or one each."
         )
     return rows if len(rows) == count else rows.repeat(count, axis=0)
-
-
-def _in_words(domain: Domain) -> str:
-    if not isinstance(domain, Finite):
-        return repr(domain)
-    points = domain.points[:, 0] if domain.dim == 1 else domain.points
-    listed = ", ".join(map(str, points[:6].tolist())) + ", ..." * (len(points) > 6)
-    return f"only the {len(points)} values {listed}"

@@ -55,9 +55,7 @@ class SafetyFilter:
 
     def passes(self, z: Array, u: Array, rate: float) -> Array:
         allowed = np.abs(self._allowed(z, u) - u).max(axis=1) <= 1e-9
-        return allowed & self._confirmed(
-            z, u, self._excess(z, u[:, None], rate).max(axis=0)[:, 0] <= 0
-        )
+        return allowed & self._confirmed(z, u, self._holds_for_all(z, u, rate))
 
     def __call__(self, z: Array, wanted: Array, rate: float) -> Array:
         """The allowed input nearest to the wish that passes, on the way to the backup input."""
@@ -68,47 +66,39 @@ class SafetyFilter:
             found, rows = excess.max(axis=0) <= 0, np.flatnonzero(excess.max(axis=0) > 0)
             if len(rows):
                 # The search tries only the successor that was worst for the wish.
-                own[rows], found[rows] = self._blended(
-                    y[rows], own[rows], rate, excess[:, rows].argmax(axis=0)
-                )
+                worst = excess[:, rows].argmax(axis=0)
+                own[rows], found[rows] = self._blended(y[rows], own[rows], rate, worst)
                 if len(excess) > 1:
-                    found[rows] = (
-                        self._excess(y[rows], own[rows, None], rate).max(axis=0)[:, 0] <= 0
-                    )
+                    found[rows] = self._holds_for_all(y[rows], own[rows], rate)
             if not (found := self._confirmed(y, own, found)).all():
                 own[~found] = self.backup(y[~found])
         return u
 
+    def _holds_for_all(self, z: Array, u: Array, rate: float) -> Array:
+        return self._excess(z, u[:, None], rate).max(axis=0)[:, 0] <= 0
+
     def _blended(self, z: Array, wish: Array, rate: float, successor: Array) -> tuple[Array, Array]:
         rows = np.arange(len(z))
         if isinstance(self.U, Finite):
-            tries = self.U.points[
-                np.linalg.norm(wish[:, None] - self.U.points, axis=2).argsort(axis=1)
-            ]
+            order = np.linalg.norm(wish[:, None] - self.U.points, axis=2).argsort(axis=1)
+            tries = self.U.points[order]
             safe = self._excess(z, tries, rate, successor)[0] <= 0
             return tries[rows, first := safe.argmax(axis=1)], safe[rows, first]
         best, found = self.backup(z), np.zeros(len(z), bool)
         for _ in range(_ROUNDS):
             line = wish[:, None] + np.linspace(0, 1, _BLENDS + 1)[:, None] * (best - wish)[:, None]
             line = saturate(self.U, line.reshape(-1, self.U.dim)).reshape(line.shape)
-            safe = np.c_[
-                self._excess(z, line[:, 1:-1], rate, successor)[0] <= 0, np.ones(len(z), bool)
-            ]
-            first = safe.argmax(axis=1)
-            wish, best, found = (
-                line[rows, first],
-                line[rows, first + 1],
-                found | safe[:, :-1].any(axis=1),
-            )
+            safe = self._excess(z, line[:, 1:-1], rate, successor)[0] <= 0
+            first = np.c_[safe, np.ones(len(z), bool)].argmax(axis=1)
+            wish, best = line[rows, first], line[rows, first + 1]
+            found |= safe.any(axis=1)
         return best, found
 
     def _allowed(self, z: Array, u: Array) -> Array:
         u, policy = self.U.nearest(u), self.inner.rollout.loops[0].policy
-        return (
-            policy.imposed(embed(z, self.inner.domain.periodic), u)
-            if isinstance(policy, Tied)
-            else u
-        )
+        if isinstance(policy, Tied):
+            return policy.imposed(embed(z, self.inner.domain.periodic), u)
+        return u
 
     def _excess(self, z: Array, tries: Array, rate: float, successor: Array | None = None) -> Array:
         """By how much v passes (1 − rate)·v(z), or 0, after inputs (K, A, m). Shape (S, K, A).
@@ -138,16 +128,15 @@ class SafetyFilter:
         )
 
     def _confirmed(self, z: Array, u: Array, found: Array) -> Array:
+        """Of the inputs found, those whose backup orbit through the user's map stays in X too."""
         if isinstance(self.dynamics, Simulated):
             rollout = self.inner.rollout
             horizon = min(2 * (rollout.steps + 8) * rollout.loops[0].stride, self.guess.horizon)
             for loop in self.guess.loops:
-                ends = self.dynamics.step(
-                    z[found], np.c_[u, loop.action(z)[:, self.U.dim :]][found]
-                )
-                found[found] = (loop.X.margin(ends) <= 0) & (
-                    exit_times(loop, ends, horizon, self.guess.terminal) == np.inf
-                )
+                a = np.c_[u, loop.action(z)[:, self.U.dim :]]
+                ends = self.dynamics.step(z[found], a[found])
+                lasts = exit_times(loop, ends, horizon, self.guess.terminal) == np.inf
+                found[found] = (loop.X.margin(ends) <= 0) & lasts
         return found
 
     def _disturbances(self, z: Array) -> list[Array]:
@@ -176,7 +165,7 @@ class SafetyFilter:
 
     @cached_property
     def _extremes(self) -> Array:
-        """W's corners or rim, unless the loops' own disturbances are all of them already."""
+        """Points on W's corners or rim."""
         W = self.dynamics.problem.W
         assert W is not None
         return choices(W, [2] * W.dim)[:16]

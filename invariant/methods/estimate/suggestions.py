@@ -43,13 +43,10 @@ def suggest(
     problem, loop, record = identified.nominal.problem, guess.loops[0].coarse, identified.record
     assert record is not None
     z, a = problem.sample(8 * _CANDIDATES, rng)
-    z = loop.X.nearest(
-        z * rng.choice([1, 1.5], (len(z), 1))
-    )  # the best starts are often on X's edge
-    open_, likely = ~inner._holds(z), guess.holds(z)
-    rows = np.argsort(-(2 * open_ + likely), kind="stable")[
-        : max(min((open_ & likely).sum(), _CANDIDATES), 10 * count)
-    ]
+    z = loop.X.nearest(z * rng.choice([1, 1.5], (len(z), 1)))  # good starts are often on the edge
+    unclaimed, likely = ~inner._holds(z), guess.holds(z)
+    most = max(min((unclaimed & likely).sum(), _CANDIDATES), 10 * count)
+    rows = np.argsort(-(2 * unclaimed + likely), kind="stable")[:most]
     z, a = z[rows], a[rows]
 
     directions = rng.normal(size=(_DIRECTIONS, embed(z, loop.X.periodic).shape[1]))
@@ -83,11 +80,7 @@ def suggest(
         worth[chosen] = -1
         chosen.append(best := int(worth.argmax()))
         known, novelty = hulls[best], np.minimum(novelty, np.linalg.norm(z - z[best], axis=1))
-    inputs = (
-        None
-        if problem.U is None
-        else frozen(
-            problem.U.from_unit(problem.U.unit.nearest(3 * a[chosen, : problem.U.dim])), "inputs"
-        )
-    )
+    inputs = None
+    if U := problem.U:
+        inputs = frozen(U.from_unit(U.unit.nearest(3 * a[chosen, : U.dim])), "inputs")
     return Suggestions(frozen(problem.X.from_unit(z[chosen]), "states"), inputs)

@@ -17,7 +17,7 @@ _BORDER = 0.12  # of the orbits' range, on each side
 _ROUND_AN_OBSTACLE = 4  # times its size
 _LEVELS = np.geomspace(1e-7, 1, 16)  # of a finite half-width, at which an axis is tried
 _ENDLESS_LEVELS = np.geomspace(1e-5, 1e5, 22)  # likewise, in the user's units
-_PAST_AN_OBSTACLE = 3  # levels of short lives in a row. Fewer may be an obstacle's doing
+_PAST_AN_OBSTACLE = 3  # levels with early exits in a row. Fewer may be an obstacle's doing
 _TRIED, _STEPS = 256, 200  # states at each level, and how long each is followed
 
 
@@ -90,38 +90,36 @@ def _lasting_widths(dynamics: Dynamics, axes: Array) -> tuple[Array, Array]:
     # The other axes may be loose too, so their states are drawn at all scales.
     draws = rng.uniform(-1, 1, (_TRIED, X.dim))
     x = _anchor(room) + room.scale * draws * _LEVELS[0] ** rng.random(draws.shape)
-    a = problem.sample(_TRIED, rng)[1]
+    a, outer_half = problem.sample(_TRIED, rng)[1], (draws + np.sign(draws)) / 2
     for axis in np.flatnonzero(axes):
         finite = np.isfinite(room.upper[axis] - room.lower[axis])
         y, longest, travel, short = x.copy(), 0.0, 0.0, 0
         for level in room.scale[axis] * _LEVELS if finite else _ENDLESS_LEVELS:
-            y[:, axis] = (
-                _anchor(room)[axis] + level * (draws[:, axis] + np.sign(draws[:, axis])) / 2
-            )
+            y[:, axis] = _anchor(room)[axis] + level * outer_half[:, axis]
             if not (inside := X.contains(y)).any():
                 continue
-            lives, moves = _lifetimes(dynamics, X.to_unit(y[inside]), a[inside])
-            short = short + 1 if lives.mean() < longest / 2 else 0
+            times, moves = _exit_times(dynamics, X.to_unit(y[inside]), a[inside])
+            short = short + 1 if times.mean() < longest / 2 else 0
             if short == _PAST_AN_OBSTACLE:
                 break
             if not short:
                 travel = travel or np.quantile(moves[:, axis], 0.8) * X.scale[axis]
-                longest, widths[axis] = max(longest, lives.mean()), level
+                longest, widths[axis] = max(longest, times.mean()), level
         if not short:
             endless[axis], widths[axis] = True, np.clip(travel, 1, _ENDLESS_LEVELS[-1])
     return widths, endless
 
 
-def _lifetimes(dynamics: Dynamics, z: Array, a: Array) -> tuple[Array, Array]:
+def _exit_times(dynamics: Dynamics, z: Array, a: Array) -> tuple[Array, Array]:
     """The steps that each state lasts under its held action, and how far it moves on each axis."""
-    lives, y, rows = np.zeros(len(z)), z.copy(), np.arange(len(z))
+    times, y, rows = np.zeros(len(z)), z.copy(), np.arange(len(z))
     for _ in range(_STEPS):
         if len(rows):
             reached = dynamics.step(y[rows], a[rows])
             inside = dynamics.margin(y[rows], a[rows], reached) <= ROUNDING
             rows = rows[inside]
-            y[rows], lives[rows] = reached[inside], lives[rows] + 1
-    return lives, np.abs(y - z)
+            y[rows], times[rows] = reached[inside], times[rows] + 1
+    return times, np.abs(y - z)
 
 
 def _anchor(room: Domain) -> Array:
