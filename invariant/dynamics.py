@@ -62,11 +62,12 @@ class Dynamics(ABC):
 
     def _in_parts(self, part: Dynamics, parts: int, z: Array, a: Array, move: Array) -> Array:
         """`on_the_way`, on the chords of so many shorter steps."""
-        X, margins, end = self.problem.X.unit, [], z + move
+        X, worst, end = self.problem.X.unit, np.full(len(z), -np.inf), z + move
         for _ in range(parts - 1):
-            margins.append(X.crossing(z, short := part.move(z, a)))
-            margins += [X.margin(z := z + short), self.problem.violation(z, a, states_only=True)]
-        return worst_of(*margins, X.crossing(z, end - z))
+            crossing = X.crossing(z, short := part.move(z, a))
+            broken = self.problem.violation(z := z + short, a, states_only=True)
+            worst = worst_of(worst, crossing, X.margin(z), broken)
+        return worst_of(worst, X.crossing(z, end - z))
 
     def step(self, z: Array, a: Array, steps: int = 1) -> Array:
         """The states after holding a, which is approximate for more than one step."""
@@ -199,9 +200,9 @@ class Modelled(Dynamics):
         return self.problem.limit_points(z, free)
 
 
-def worst_of(*margins: Array | None) -> Array:
+def worst_of(first: Array, *others: Array | None) -> Array:
     """The largest of the margins that there are."""
-    return reduce(np.maximum, [margin for margin in margins if margin is not None])
+    return reduce(np.maximum, [margin for margin in others if margin is not None], first)
 
 
 def leap(move: Callable[[Array], Array], z: Array, first: Array, steps: int) -> Array:

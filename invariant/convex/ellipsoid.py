@@ -80,9 +80,9 @@ class _Ellipsoid:
     def strays(self, trials: Array) -> Array:
         """For a flow, between the time steps."""
         (z, a), dynamics = self._points(trials), self.plant.identified.nominal
-        if not dynamics.problem.continuous:
-            return np.full(len(z), -1.0)
-        return worst_of(dynamics.on_the_way(z, a, dynamics.move(z, a))) - ROUNDING
+        flows = dynamics.problem.continuous
+        between = dynamics.on_the_way(z, a, dynamics.move(z, a)) if flows else None
+        return worst_of(np.full(len(z), -1.0), between) - ROUNDING
 
     def leaks(self, trials: Array) -> Array:
         (z, a), identified = self._points(trials), self.plant.identified

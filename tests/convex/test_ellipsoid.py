@@ -110,3 +110,12 @@ def test_from_noisy_data_it_holds_for_the_true_system():
 def test_a_set_with_no_stable_rest_point():
     with pytest.raises(ValueError, match="No stable rest point"):
         inv.estimate(lambda x: 3.2 * x * (1 - x), inv.Box([0.2], [0.9])).to_ellipsoid()
+
+
+def test_a_flow_in_a_box_has_one_after_loading(tmp_path):
+    step = inv.discretize(lambda x: np.c_[x[:, 1], -x[:, 0] - 0.2 * x[:, 1]], 0.05)
+    inv.estimate(step, inv.Box([-1, -1], [1, 1])).save(tmp_path / "set.npz")
+    found = inv.load(tmp_path / "set.npz").to_ellipsoid()
+    # The energy falls, so the unit disc is invariant, and no ellipse in the box is larger.
+    assert 0.9 < np.linalg.det(found.P) ** -0.5 <= 1
+    assert found.contains(step(rim(found))).all()
