@@ -13,6 +13,8 @@ import numpy as np
 from invariant.arrays import Array, by_columns
 from invariant.bases.polynomial import exponents
 
+_TABLE = 250_000  # values at a time: fewer waste time on calls, and more outgrow the cache
+
 # Triples (terms, axes, products): the products are those terms times those coordinates.
 _Recipe = list[tuple[slice | Array, int | Array, slice]]
 
@@ -25,7 +27,7 @@ class _Products(ABC):
 
     @property
     def block(self) -> int:
-        return min(max(100_000 // self.size, 512), 16_384)
+        return min(max(_TABLE // self.size, 512), 16_384)
 
     def values(self, points: Array) -> Array:
         columns = by_columns(points).T

@@ -16,7 +16,7 @@ from invariant.rollout import Loop
 
 _ITERATIONS = {True: 40, False: 10}  # for inputs, and for disturbances, whose best lie at extremes
 _MOST_DOUBT = 0.01  # half-widths: far from an optimum, slopes promise more than there is
-_BLOCK = 512
+_BLOCK = 6144  # coordinates of the states that are optimised together
 _SHORTEST = 0.02  # of a half-width of the actions: with shorter steps a search has converged
 _NONCONVEXITY = 2  # times the gain that the slopes promise, for which a search still hopes
 
@@ -53,7 +53,8 @@ class TrajectorySearch:
         start = (starts if self.loops[0].disturbance else -starts).argmax(axis=0)
         with progress("Optimising trajectories", len(z)) as bar:
             for number, loop in enumerate(self.loops):
-                for block in blocks(len(own := np.flatnonzero(start == number)), _BLOCK):
+                own = np.flatnonzero(start == number)
+                for block in blocks(len(own), _BLOCK // z.shape[1]):
                     rows = own[block]
                     peaks[rows], doubts[rows], actions[:, rows] = self._optimised(loop, z[rows])
                     bar.update(block.stop - block.start)
