@@ -50,10 +50,11 @@ for x in filtered[::8]:  # the frame, from rotor to rotor
 result.inner.plot(plane, states=[0, 3], at=START, color="#c6dbef", resolution=201)
 for ax, states in ((room, [0, 1]), (plane, [0, 3])):
     ax.plot(*alone[:, states].T, "--", color="#d55e00", label="pilot alone")
-    ax.plot(*alone[-1, states], "x", color="#d55e00", markersize=9, clip_on=False)
+    ax.plot(*alone[-1, states], "x", color="#d55e00", markersize=9)
     ax.plot(*filtered[:, states].T, color="black", linewidth=1, label="filtered")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, fontsize="small")
 room.set(xlabel="position (m)", ylabel="height (m)", aspect="equal")
+plane.set_ylim(1.15 * X.lower[3], 1.15 * X.upper[3])  # the pilot alone ends beyond X
 plane.set(xlabel="position (m)\n(inner's slice for level flight at 1.5 m)", ylabel="speed (m/s)")
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 from invariant.arrays import Array, by_columns
 from invariant.bases.polynomial import exponents
 
-_TABLE = 250_000  # values at a time: fewer waste time on calls, and more outgrow the cache
+_TABLE = 150_000  # values at a time: fewer waste time on calls, and more outgrow the cache
 
 # Triples (terms, axes, products): the products are those terms times those coordinates.
 _Recipe = list[tuple[slice | Array, int | Array, slice]]

@@ -26,6 +26,7 @@ _MOST_PIECES = 20
 _HEAVY_TAIL = 4  # times the median miss, which one miss in a hundred exceeds. Noise stays below it
 _MOST_TERMS = 130
 _MOST_GATE_WEIGHTS = 340
+_FEW_PRODUCTS = 6e5  # with fewer, one product for all pieces is quicker than sorting the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,10 @@ class Piecewise(Model):
             return chosen(
                 np.stack([self._values(k, table) for k in range(len(self.pieces))]), index
             ).T
+        if 0 < len(points) * self._weights.size < _FEW_PRODUCTS:
+            every = self._weights @ self._terms.values(points).T
+            own = every.reshape(len(self.pieces), -1, len(points))[index, :, np.arange(len(points))]
+            return by_columns(clip(own, self.ranges[index, 0], self.ranges[index, 1]))
         # Sorted by piece, the rows need no further copies.
         order = index.astype(np.uint8).argsort(kind="stable")
         index, points = index[order], pick(points, order)
@@ -52,9 +57,12 @@ class Piecewise(Model):
         for rows in blocks(len(points), self._terms.block):
             table, own = self._terms.values(points[rows]).T, values[:, rows]
             ends = index[rows].searchsorted(np.arange(len(self.pieces) + 1)).tolist()
-            for k, (start, stop) in enumerate(pairwise(ends)):
+            for piece, (start, stop) in zip(self.pieces, pairwise(ends), strict=True):
                 if stop > start:
-                    own[:, start:stop] = self._values(k, table[:, start:stop])
+                    terms = table[: piece.terms.size, start:stop]
+                    np.matmul(piece.coefficients.T, terms, out=own[:, start:stop])
+        counts = np.bincount(index, minlength=len(self.pieces))
+        values = clip(values, *self.ranges.transpose(1, 2, 0).repeat(counts, axis=2))
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         return pick(values.T, places)
@@ -74,6 +82,12 @@ class Piecewise(Model):
     def _terms(self) -> Terms:
         """The terms of each piece lead these."""
         return max((piece.terms for piece in self.pieces), key=lambda terms: terms.size)
+
+    @cached_property
+    def _weights(self) -> Array:
+        """The coefficients of all pieces, shape (pieces · targets, terms)."""
+        size, own = self._terms.size, (piece.coefficients.T for piece in self.pieces)
+        return np.vstack([np.pad(each, ((0, 0), (0, size - each.shape[1]))) for each in own])
 
     @cached_property
     def _slopes(self) -> Array:

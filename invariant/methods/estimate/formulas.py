@@ -237,10 +237,16 @@ def _edge_states(found: Fitted, z: Array, segments: int, rng: np.random.Generato
     if made.all() or not made.any():
         return z[:0]
     near, far = (rng.choice(z[side], segments) for side in (made, ~made))
-    trail = []
-    for _ in range(_HALVINGS):
-        middle = X.wrap(near + X.difference(far, near) / 2)
-        held = found.claims(middle) & (X.margin(middle) <= 0)
-        near, far = np.where(held[:, None], middle, near), np.where(held[:, None], far, middle)
-        trail.append(middle[held])
+    trail, rows = [], np.arange(segments)
+    # Two halvings at a time, as a call costs more than its few rows do.
+    for _ in range(_HALVINGS // 2):
+        quarters = np.arange(5)[:, None, None] / 4 * X.difference(far, near)
+        tried = X.wrap((near + quarters).reshape(-1, X.dim))
+        within = tried[segments:-segments]
+        held = (found.claims(within) & (X.margin(within) <= 0)).reshape(3, segments)
+        tried, last = tried.reshape(5, segments, -1), np.zeros(segments, int)
+        for jump in (2, 1):
+            last += jump * (moved := held[last + jump - 1, rows])
+            trail.append(tried[last, rows][moved])
+        near, far = tried[last, rows], tried[last + 1, rows]
     return np.vstack(trail)
