@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,10 +23,12 @@ def script(path):
 
 
 def passes(name):
+    start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", script(Path(name))]
         ran = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-    print(f"{name}: {ran.stdout + ran.stderr if ran.returncode else 'ok'}", flush=True)
+    outcome = ran.stdout + ran.stderr if ran.returncode else "ok"
+    print(f"{name}, {time.perf_counter() - start:.0f} s: {outcome}", flush=True)
     return not ran.returncode
 
 

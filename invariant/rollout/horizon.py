@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ _FEW = 200  # orbits that are followed however long a round is
 _SETTLING = 2000  # orbits that are followed to the target
 _SNAPSHOTS = 12  # in each round
 _CHECKED_ROUNDS = (5, 6, 7)  # whose exits come so late that the strides' errors may be their cause
+_HARMLESS = 1e-4  # half-widths: if the strides' errors add up to less, they explain no exit
 _STILL = 1e-9  # half-widths a step: slower drift is rounding
 
 
@@ -117,6 +118,11 @@ def search_horizon(
 
 def _confirm_exits(loop: Loop, z: Array, strides: int, relaxation: float) -> None:
     """Most of these states, which leave X within so many strides, must do so in shorter ones."""
+    single, y = replace(loop, stride=1), z[:_FEW]
+    for _ in range(loop.stride):
+        y = single.advance(y)[0]
+    if np.abs(loop.X.difference(loop.advance(z[:_FEW])[0], y)).max() * 2 * strides < _HARMLESS:
+        return
     times = exit_times(loop.finer.coarse, z[:_FEW], 2 * strides * loop.stride, None, relaxation)
     if np.isinf(times).mean() > 0.5:
         raise StridesDrift
