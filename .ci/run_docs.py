@@ -34,5 +34,5 @@ def passes(name):
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        outcomes = list(pool.map(passes, sys.argv[1:]))
+        outcomes = list(pool.map(passes, dict.fromkeys(sys.argv[1:])))
     sys.exit(not outcomes or not all(outcomes))
