@@ -48,3 +48,4 @@ print(f"Of {EPISODES} episodes, {alone} fail without the filter and {filtered} w
 print(f"It changed {changed:.0%} of the actions.")
 assert filtered == 0
 assert alone > 0
+assert share > 0.3  # pushing to the side that an LQR asks for keeps 35%

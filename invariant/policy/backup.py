@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from invariant.arrays import Array
+from invariant.arrays import Array, pick
 from invariant.bases import embed
 from invariant.domains import Box, Domain, Finite, Obstructed
 from invariant.dynamics import Dynamics, Model
@@ -28,6 +28,7 @@ _JUDGING_WORK = 1e8  # nanoseconds for the states on which policies are compared
 _FIRMER = (1.5, 3.0)  # times the trained gains, as tanh is slow to reach the extreme inputs
 _BEATEN = 1e-3  # of the set: a policy is beaten if an optimiser saves more states
 _MANY_LATE = 0.02  # of the set, or if more leave X just after the planner's horizon
+_MOST_RUNS = 8  # of the planner, over which a policy is judged while many still leave late
 _GAIN_A_COST = 1e-4  # of the set, which a policy must gain for each factor e in its cost
 
 
@@ -85,15 +86,15 @@ def _steered(
 
     def worth(policy: Model) -> float:
         """The share of X that stays. Where none does, the mean peak still ranks policies."""
-        peaks = _peaks(planner, under(policy), z, 2)
+        peaks = _peaks(planner, under(policy), z, _MOST_RUNS)
         kind, kept = type(policy).__name__, 100 * np.mean(peaks <= 0)
         log.info("Backup policy: %s of cost %d keeps %.4g%% of X.", kind, policy.cost, kept)
         return float(np.mean(peaks <= 0) - 1e-4 * peaks.mean())
 
     # Saturating each axis first would draw all inputs of a ball or a polytope to a few corners.
     span = reach if isinstance(U, Box | Finite) or (reach < 1).any() else 2.5 * reach
-    linear = Network(U.unit, middle, span, _linear_law(regulator, X.unit, middle, span))
-    linear = train(planner, under(linear), True, regulator, _LINEAR_ITERATIONS, rng)
+    untrained = Network(U.unit, middle, span, _linear_law(regulator, X.unit, middle, span))
+    linear = train(planner, under(untrained), True, regulator, _LINEAR_ITERATIONS, rng)
     tried: dict[Model, float] = {linear: worth(linear)}
     for factor in _FIRMER:
         firmer = replace(linear, direct=factor * linear.direct)
@@ -105,6 +106,8 @@ def _steered(
 
     local = regulator and not isinstance(X, Obstructed) and not isinstance(U, Finite)
     beaten = not local or _can_be_beaten(planner, under(best()), z)
+    if beaten and regulator:  # training on short orbits can teach a law only to put off the exit
+        tried[untrained] = worth(untrained)
     if beaten and X.dim <= (2 if local else 4):
         greedy = iterate_values(planner, middle, reach, pushes, rng)
         tried[greedy] = worth(greedy)
@@ -129,14 +132,19 @@ def _linear_law(regulator: Regulator | None, X: Domain, middle: Array, reach: Ar
 
 
 def _peaks(planner: Planner, loops: list[Loop], z: Array, runs: int = 1) -> Array:
-    """The worst margin of each orbit, over so many of the planner's runs on end."""
+    """The worst margin of each orbit over the planner's runs on end, until one loses few states."""
     peaks = np.full(len(z), -np.inf)
     for loop in loops:
-        y = z
-        for _ in range(runs * planner.intervals):
-            y, margin = planner.advance(y, loop.action(y))
-            peaks = np.maximum(peaks, margin)
-        peaks = np.maximum(peaks, planner.at_the_end(y))
+        rows, y = np.arange(len(z)), z
+        for run in range(runs):
+            for _ in range(planner.intervals):
+                y, margin = planner.advance(y, loop.action(y))
+                peaks[rows] = np.maximum(peaks[rows], margin)
+            kept = np.flatnonzero(peaks[rows] <= 0)
+            if not len(kept) or (run and len(kept) >= (1 - _MANY_LATE) * len(rows)):
+                break
+            rows, y = rows[kept], pick(y, kept)
+        peaks[rows] = np.maximum(peaks[rows], planner.at_the_end(y))
     return peaks
 
 
