@@ -65,7 +65,6 @@ class Backward:
             pulls = np.einsum("ki,kij->kj", pulls, self.bend[rows])
         found = [top := pulls * self.rise[rows]]
         for depth in reversed(range(1, len(law.layers))):
-            found.insert(
-                0, found[0] @ law.layers[depth][:-1].T * (1 - np.square(self.seen[depth][rows]))
-            )
+            room = 1 - np.square(self.seen[depth][rows])
+            found.insert(0, found[0] @ law.layers[depth][:-1].T * room * np.sqrt(room))
         return [(law.direct, top), *zip(law.layers, found, strict=False)]

@@ -15,11 +15,13 @@ OVERDRIVE = 1.04  # times tanh, so that a law reaches the very limits of its dom
 
 @dataclass(frozen=True, eq=False)
 class Network(Model):
-    """middle + reach · tanh(an affine function + a network of tanh layers), kept in a domain.
+    """middle + reach · tanh(an affine function + a network), kept in a domain.
+
+    The hidden layers apply s / √(1 + s²), which without AVX-512 is eight times as fast as tanh.
 
     Attributes:
         direct: The affine function, shape (axes + 1, values), with the biases last.
-        layers: Likewise for each layer of the network, if there is one. The last has no tanh.
+        layers: Likewise for each layer of the network, if there is one. The last is affine.
     """
 
     domain: Domain
@@ -36,7 +38,8 @@ class Network(Model):
         """The points, each hidden layer, and the last tanh."""
         seen, total = [points], _affine(points, self.direct)
         for layer in self.layers[:-1]:
-            seen.append(np.tanh(_affine(seen[-1], layer)))
+            sums = _affine(seen[-1], layer)
+            seen.append(sums / np.sqrt(sums * sums + 1))
         return [
             *seen,
             np.tanh(total + _affine(seen[-1], self.layers[-1]) if self.layers else total),
