@@ -17,7 +17,10 @@ from invariant.dynamics import Dynamics, Model, leap, worst_of
 Feedback = Model  # from states, with their angles on circles, to inputs or disturbances
 
 _STRIDE_LENGTH = 0.2  # half-widths: a turn then bulges by about 0.0005 between two looks at X
-_ON_THE_WAY = (1 / 3, 2 / 3)  # of a stride, where X is checked on a parabola through its ends
+# Where X is checked during a stride: shares of its chord, and of its bend. The first points lie on
+# a parabola, and the second are the control points of its thirds, whose convex hull holds it.
+_ON_THE_WAY = ((1 / 3, 2 / 9), (2 / 3, 2 / 9))
+_ROUND_THE_WAY = ((1 / 6, 1 / 6), (1 / 2, 5 / 18), (5 / 6, 1 / 6))
 _STRIDE_ERROR = 2e-5  # the most by which a stride may miss on average
 _SHORTEST_STRIDE = 6  # steps: a stride costs four, so a shorter one saves nothing
 _LONGEST_STRIDE = 2048
@@ -32,6 +35,7 @@ class Loop:
     Attributes:
         dead_ends: At most 0 where orbits stay in X but never reach the target. They end there.
         longest_stride: The most steps that `coarse` may take at once.
+        cautious: Whether margins must cover every step of a stride, at the price of a little room.
     """
 
     dynamics: Dynamics
@@ -40,6 +44,7 @@ class Loop:
     stride: int = 1
     dead_ends: Callable[[Array], Array] | None = None
     longest_stride: int = _LONGEST_STRIDE
+    cautious: bool = False
 
     @property
     def X(self) -> Domain:
@@ -76,8 +81,11 @@ class Loop:
             margin = np.maximum(margin, -self.dead_ends(reached))
         if self.stride == 1:
             return reached, worst_of(margin, self.dynamics.on_the_way(z, a, first))
-        problem = self.dynamics.problem
-        way = [z + (t - t * t) * self.stride * first + t * t * (end - z) for t in _ON_THE_WAY]
+        problem, chord = self.dynamics.problem, end - z
+        # The parabola passes through z, the state a step later, and the end.
+        bend = (self.stride * first - chord) * (self.stride / (self.stride - 1))
+        looks = _ROUND_THE_WAY if self.cautious else _ON_THE_WAY
+        way = [z + along * chord + across * bend for along, across in looks]
         for y in way:
             margin = worst_of(margin, self.X.margin(y), problem.violation(y, a, states_only=True))
         for start, stop in pairwise([z, *way, end]) if problem.continuous else ():

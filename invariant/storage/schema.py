@@ -43,7 +43,10 @@ KINDS = {
     "tied": ("policy.laws.Tied", "policy feedback axes domain"),
     "map": ("dynamics.Simulated", "problem"),
     "model": ("dynamics.Modelled", "problem move=model free limits additive part parts"),
-    "loop": ("rollout.loop.Loop", "dynamics policy disturbance stride dead_ends longest_stride"),
+    "loop": (
+        "rollout.loop.Loop",
+        "dynamics policy disturbance stride dead_ends longest_stride cautious",
+    ),
     "terminal-set": ("rollout.terminal.TerminalSet", "metric centers radii periodic beyond"),
     "look-ahead": (
         "rollout.lookahead.Lookahead",

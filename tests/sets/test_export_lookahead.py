@@ -77,7 +77,7 @@ SETS = {
     "tied": formula(loop(U=SQUARE, policy=TIED)),
     "obstacles on a cylinder": formula(loop(X=YARD, U=SQUARE, policy=network(SQUARE, 3))),
     "flow round obstacles": formula(loop(X=YARD, continuous=True)),
-    "strides": formula(loop(linear(Monomials(2, 3), size=0.005), stride=12)),
+    "strides": formula(loop(linear(Monomials(2, 3), size=0.005), stride=12, cautious=True)),
     "disturbed": formula(
         *(loop(W=DISC, disturbance=w) for w in (Steady(np.array([0, 1.0])), network(DISC))),
         delayed=1,

@@ -59,7 +59,7 @@ class Answers:
             return self._constant("inner", False, reason)
         if self._all_is_safe():
             return self._all_of_X()
-        loops = self._modelled(sure.first.loops)
+        loops = tuple(replace(loop, cautious=True) for loop in self._modelled(sure.first.loops))
         longest = Rollout(loops, sure.first.horizon // loops[0].stride // 2, sure.first.terminal)
         whole = Fitted(longest, level=0, inner=True, noisy=noisy)
 

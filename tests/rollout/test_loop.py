@@ -1,0 +1,27 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import invariant as inv
+from invariant.dynamics import Modelled
+from invariant.identify.linear import Linear
+from invariant.identify.monomials import Monomials
+from invariant.problem import Problem
+from invariant.rollout import Loop
+
+X = inv.Box([-1, -1], [1, 1])
+
+
+@pytest.mark.parametrize("stride", [6, 9, 40])
+def test_a_cautious_stride_covers_every_step_of_a_thrown_ball(stride):
+    move = np.array([[0, -0.2], [0, 0], [0.2, 0]]) / stride  # of 1, the height and the speed
+    single = Loop(Modelled(Problem(X), Linear(Monomials(2, 1), move), (), ()))
+    z = y = inv.Box([0.97, -0.1], [1, 0.3]).sample(2000)
+    peak = X.margin(z)
+    for _ in range(stride):
+        y, margin = single.advance(y)
+        peak = np.maximum(peak, margin)
+    found = np.maximum(X.margin(z), replace(single, stride=stride, cautious=True).advance(z)[1])
+    assert (found >= peak - 1e-12).all()
+    assert (found <= peak + 1e-3).all()
