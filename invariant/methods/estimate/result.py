@@ -163,7 +163,7 @@ class Estimate(StateSet):
             )
         require_at_most(whole_number(count, "count"), _MOST_SUGGESTIONS, "runs", "Ask for fewer.")
         rng = np.random.default_rng([self._seed, 2])
-        return suggest(self._identified, self._guess, self.inner, count, rng)
+        return suggest(self._identified, self._guess, self.inner, self.outer, count, rng)
 
     def to_polytope(
         self, *, gain: ArrayLike | None = None, center: ArrayLike | None = None

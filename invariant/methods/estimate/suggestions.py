@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
 from invariant.arrays import Array, frozen
 from invariant.bases import embed
+from invariant.dynamics import Modelled
 from invariant.identify import Identified
-from invariant.rollout import Lookahead, follow
+from invariant.identify.linear import Linear
+from invariant.identify.monomials import Monomials
+from invariant.rollout import Lookahead, Loop, exit_times, follow
 from invariant.sets import Formula
 
 _CANDIDATES = 1500
 _DIRECTIONS = 300
 _LOOKS = 60  # at an orbit, which are compared with the data
+_MORE_HOPEFUL = 1.2  # times as many states must stay under the linear model, for it to be used
 _SOFTNESS = 0.05  # half-widths: an orbit that passes the data by less is partly credited
 
 
@@ -34,7 +38,12 @@ class Suggestions:
 
 
 def suggest(
-    identified: Identified, guess: Lookahead, inner: Formula, count: int, rng: np.random.Generator
+    identified: Identified,
+    guess: Lookahead,
+    inner: Formula,
+    outer: Formula,
+    count: int,
+    rng: np.random.Generator,
 ) -> Suggestions:
     """Choose greedily the runs that put the most undecided orbits within the data's convex hull.
 
@@ -45,6 +54,12 @@ def suggest(
     z, a = problem.sample(8 * _CANDIDATES, rng)
     z = loop.X.nearest(z * rng.choice([1, 1.5], (len(z), 1)))  # good starts are often on the edge
     unclaimed, likely = ~inner._holds(z), guess.holds(z)
+    if identified.gaps:
+        # Beyond the data a model of high degree sends all orbits away, and so hides the best runs.
+        linear = _linearised(loop, record.states, rng)
+        stays = np.isinf(exit_times(linear, z, guess.horizon)) & outer._holds(z)
+        if stays.sum() > _MORE_HOPEFUL * likely.sum():
+            loop, likely = linear, stays
     most = max(min((unclaimed & likely).sum(), _CANDIDATES), 10 * count)
     rows = np.argsort(-(2 * unclaimed + likely), kind="stable")[:most]
     z, a = z[rows], a[rows]
@@ -84,3 +99,13 @@ def suggest(
     if U := problem.U:
         inputs = frozen(U.from_unit(U.unit.nearest(3 * a[chosen, : U.dim])), "inputs")
     return Suggestions(frozen(problem.X.from_unit(z[chosen]), "states"), inputs)
+
+
+def _linearised(loop: Loop, z: Array, rng: np.random.Generator) -> Loop:
+    """The loop through the affine function that is nearest to its model at these states."""
+    dynamics = loop.dynamics
+    assert isinstance(dynamics, Modelled)
+    points = dynamics.points(z, dynamics.problem.sample(len(z), rng)[1])
+    terms = Monomials(points.shape[1], 1)
+    weights = np.linalg.lstsq(terms.values(points), dynamics.model(points))[0]
+    return replace(loop, dynamics=replace(dynamics, model=Linear(terms, weights)))
