@@ -93,3 +93,12 @@ def test_a_disturbance_on_data_adds_to_the_next_state():
     assert inv.estimate(data, line, disturbances=inv.Box([-0.6], [0.6])).inner.volume() == 0
     mild = inv.estimate(data, line, disturbances=inv.Box([-0.4], [0.4]))
     assert mild.inner.volume() == pytest.approx(2, abs=0.02)
+
+
+def test_suggestions_reach_beyond_a_model_that_fails_away_from_the_data():
+    """The spiral has a term that is slight in the data, and that the fit carries on for ever."""
+    x = inv.Ball([0, 0], 0.25).sample(2000)
+    size = np.square(x).sum(axis=1, keepdims=True)
+    result = inv.estimate(inv.Transitions(x, x @ SWING * (1 + 20 * size**4)), SQUARE)
+    assert not result.contains([0.7, 0])
+    assert np.linalg.norm(result.suggest(3).states, axis=1).min() > 0.7
