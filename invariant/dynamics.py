@@ -48,6 +48,12 @@ class Dynamics(ABC):
     def cost(self) -> float:
         """As for a `Model`."""
 
+    @property
+    def is_own_code(self) -> bool:
+        """Whether a step calls none of the user's code, which may be slow or unsafe in threads."""
+        limits = self.problem.constraints
+        return isinstance(self, Modelled) and not (limits and limits.function)
+
     def violation(self, z: Array, a: Array) -> Array | None:
         """Positive where a limit other than X's is broken. None if there are no such limits."""
         return self.problem.violation(z, a)

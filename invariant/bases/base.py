@@ -59,10 +59,13 @@ def embed(z: Array, periodic: tuple[int, ...]) -> Array:
     """Put each periodic axis on a circle: its cosine in its place, and its sine at the end."""
     if not periodic:
         return z
-    angles = np.pi * z[:, periodic]
-    points = np.concatenate([z, np.sin(angles) / 2], axis=1)
-    points[:, periodic] = np.cos(angles) / 2
-    return points
+    dim = z.shape[1]
+    columns = np.empty_like(z, shape=(dim + len(periodic), len(z)), order="C")
+    columns[:dim] = z.T
+    for extra, axis in enumerate(periodic, dim):
+        angle = np.pi * columns[axis]
+        columns[axis], columns[extra] = np.cos(angle) / 2, np.sin(angle) / 2
+    return columns.T
 
 
 @dataclass(frozen=True, eq=False)

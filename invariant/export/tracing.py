@@ -126,6 +126,9 @@ class Traced(NDArrayOperatorsMixin):
     def reshape(self, *shape: int) -> Traced:
         return Traced(self.program, self.slots.reshape(shape))
 
+    def take(self, rows: Array, axis: int, out: Traced | None = None, *_: Any) -> Traced:
+        return Traced(self.program, self.slots.take(rows, axis, None if out is None else out.slots))
+
     def astype(self, *_: Any, **__: Any) -> Traced:
         return self
 

@@ -7,14 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from invariant.arrays import Array, blocks
+from invariant.arrays import Array, blocks, in_blocks, times
 from invariant.bases import Splines
 from invariant.dynamics import Model
 from invariant.identify.base import Samples
 from invariant.identify.monomials import Monomials, SomeMonomials
+from invariant.identify.multiquadrics import Multiquadrics
 
-Terms = Monomials | SomeMonomials | Splines
+Terms = Monomials | SomeMonomials | Multiquadrics | Splines
 
+_COSTS = {Splines: 3.0, Multiquadrics: 1.5}  # of a logarithm and a root, where a product costs 0.5
 _DEPENDENT = 1e-13  # a column with a smaller square left is a sum of the others
 
 
@@ -24,15 +26,14 @@ class Linear(Model):
     coefficients: Array  # (terms, targets)
 
     def __call__(self, points: Array) -> Array:
-        parts = [
-            self.coefficients.T @ self.terms.values(points[rows]).T
-            for rows in blocks(max(len(points), 1), self.terms.block)
-        ]
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)).T
+        return in_blocks(self._at, points, self.terms.block)
+
+    def _at(self, points: Array) -> Array:
+        return times(self.terms.values(points), self.coefficients)
 
     @property
     def cost(self) -> float:
-        each = 3 if isinstance(self.terms, Splines) else 0.5  # for a logarithm, or a product
+        each = _COSTS.get(type(self.terms), 0.5)
         return self.terms.size * (each + 0.04 * self.coefficients.shape[1])
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from abc import ABC
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -15,27 +15,26 @@ from invariant.bases.polynomial import exponents
 
 _TABLE = 150_000  # values at a time: fewer waste time on calls, and more outgrow the cache
 
-# Triples (terms, axes, products): the products are those terms times those coordinates.
-_Recipe = list[tuple[slice | Array, int | Array, slice]]
-
 
 class _Products(ABC):
     """Monomials, each of which is an earlier one times a coordinate. The first is 1."""
 
     size: int
-    _recipe: _Recipe
 
     @property
     def block(self) -> int:
-        return min(max(_TABLE // self.size, 512), 16_384)
+        return min(max(_TABLE // self.size, 1000), 16_000)
 
     def values(self, points: Array) -> Array:
         columns = by_columns(points).T
         table = np.empty_like(columns, shape=(self.size, len(points)), order="C")
         table[0] = 1
-        for terms, axes, products in self._recipe:
-            np.multiply(table[terms], columns[axes], out=table[products])
+        self._fill(table, columns)
         return table.T
+
+    @abstractmethod
+    def _fill(self, table: Array, columns: Array) -> None:
+        """Write the other rows of the table, from the coordinates."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,13 @@ class Monomials(_Products):
     def size(self) -> int:  # type: ignore[override]
         return math.comb(self.dim + self.degree, self.dim)
 
+    def _fill(self, table: Array, columns: Array) -> None:
+        for terms, axis, products in self._recipe:
+            np.multiply(table[terms], columns[axis], out=table[products])
+
     @cached_property
-    def _recipe(self) -> _Recipe:  # type: ignore[override]
-        recipe: _Recipe = []
+    def _recipe(self) -> list[tuple[slice, int, slice]]:
+        recipe = []
         starts, end = [0] * self.dim, 1
         for _ in range(self.degree):
             at = end
@@ -100,8 +103,14 @@ class SomeMonomials(_Products):
                 power = min(_factors(power).values(), key=lambda factor: factor not in known)
         return cls(np.array(sorted(known, key=lambda power: (sum(power), [-p for p in power]))))
 
+    def _fill(self, table: Array, columns: Array) -> None:
+        for terms, axes, products in self._recipe:
+            # In its default mode `take` would write through a buffer.
+            own = table[: products.start].take(terms, 0, table[products], "clip")
+            own *= columns.take(axes, 0)
+
     @cached_property
-    def _recipe(self) -> _Recipe:  # type: ignore[override]
+    def _recipe(self) -> list[tuple[Array, Array, slice]]:
         place = {tuple(power): k for k, power in enumerate(self.powers.tolist())}
         made = [
             next((place[f], axis) for axis, f in _factors(power).items() if f in place)

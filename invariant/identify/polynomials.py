@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from invariant.arrays import Array
-from invariant.bases import Splines
 from invariant.identify.base import Candidate, Refitted, Samples
 from invariant.identify.linear import LeastSquares, Linear, best_columns, trimmed
 from invariant.identify.monomials import Monomials, SomeMonomials
@@ -148,5 +147,5 @@ def _pruned(fits: LeastSquares) -> Linear:
 
 
 def _powers(model: Linear) -> Array:
-    assert not isinstance(model.terms, Splines)
+    assert isinstance(model.terms, Monomials | SomeMonomials)
     return model.terms.powers

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from invariant.arrays import Array, by_columns, clip, in_blocks
+from invariant.arrays import Array, by_columns, clip
 from invariant.dynamics import Dynamics, Model, worst_of
 from invariant.policy.gradients import Backward, slopes
 from invariant.policy.laws import Greedy, Steady
@@ -131,11 +131,10 @@ class Planner:
         """The peak urgency of each state under each loop's laws, shape (loops, K)."""
 
         def peak(loop: Loop) -> Array:
-            return in_blocks(
-                lambda rows: self.run(rows, lambda _, y: loop.action(y)).urgency.max(axis=0),
-                z,
-                4096,
-            )
+            def of(rows: slice) -> Array:
+                return self.run(z[rows], lambda _, y: loop.action(y)).urgency.max(axis=0)
+
+            return np.concatenate([np.empty(0), *loop.over_blocks(of, len(z))])
 
         return np.array([peak(loop) for loop in loops])
 
@@ -150,15 +149,16 @@ class Planner:
         X, n, m = dynamics.problem.X.unit, dynamics.problem.X.dim, dynamics.problem.input_dim
         points = np.concatenate([run.states[:-1], run.actions], axis=2)
         every = 1 + (dynamics.cost > _DEAR and self.pace < 0.5)
+        cost = dynamics.cost * dynamics.is_own_code
 
-        def jacobians(function: Callable[[Array], Array], at: Array) -> Array:
-            found = slopes(function, at.reshape(-1, at.shape[2]))[1]
+        def jacobians(function: Callable[[Array], Array], at: Array, cost: float = 0) -> Array:
+            found = slopes(function, at.reshape(-1, at.shape[2]), cost=cost)[1]
             return found.reshape(len(at), count, *found.shape[1:])
 
         def step(p: Array) -> Array:
             return dynamics.step(p[:, :n], dynamics.problem.admitted(p[:, :n], p[:, n:]), self.hold)
 
-        steps, direct = jacobians(step, points[::every]), 0 * points
+        steps, direct = jacobians(step, points[::every], cost), 0 * points
         on_states = jacobians(lambda z: X.margin(z)[:, None], run.states[1:])[:, :, 0]
         at_ends = X.margin(run.states[1:].reshape(-1, n)).reshape(intervals, count)
         limited = dynamics.violation(run.states[0], run.actions[0]) is not None

@@ -13,7 +13,7 @@ from invariant.domains import Box, Domain, Finite, Obstructed
 from invariant.dynamics import Dynamics, Model
 from invariant.policy.adjoint import Planner
 from invariant.policy.adversaries import steady_pushes, trained_adversary
-from invariant.policy.laws import OVERDRIVE, Network, Steady
+from invariant.policy.laws import OVERDRIVE, Greedy, Network, Steady
 from invariant.policy.regulator import Regulator, find_regulator
 from invariant.policy.search import train, with_layers
 from invariant.policy.trajectories import TrajectorySearch
@@ -28,6 +28,7 @@ _JUDGING_WORK = 1e8  # nanoseconds for the states on which policies are compared
 _FIRMER = (1.5, 3.0)  # times the trained gains, as tanh is slow to reach the extreme inputs
 _BEATEN = 1e-3  # of the set: a policy is beaten if an optimiser saves more states
 _MANY_LATE = 0.02  # of the set, or if more leave X just after the planner's horizon
+_FOR_LATE = 1500  # states, which measure that share to a fifth
 _MOST_RUNS = 8  # of the planner, over which a policy is judged while many still leave late
 _GAIN_A_COST = 1e-4  # of the set, which a policy must gain for each factor e in its cost
 
@@ -38,6 +39,7 @@ def close_loop(
     inputs: Box | None = None,
     quick: bool = False,
     policy: Model | None = None,
+    candidate: Model | None = None,
 ) -> tuple[Loop, ...]:
     """The model under a backup policy: one loop for each disturbance that it has to withstand.
 
@@ -47,6 +49,7 @@ def close_loop(
         inputs: The part of U to use, in its unit coordinates.
         quick: Train no network.
         policy: The policy, if it is given.
+        candidate: A policy that competes with those found here.
     """
     problem, planner = model.problem, Planner(model)
     if not problem.action_dim:
@@ -55,12 +58,14 @@ def close_loop(
     loops = [Loop(model, policy, Steady(w) if problem.W else None) for w in pushes]
     if problem.U and policy is None:
         inputs = inputs or Box(problem.U.unit.lower, problem.U.unit.upper)
-        loops = _steered(planner, loops, pushes, inputs, quick, rng)
+        loops = _steered(planner, loops, pushes, inputs, quick, candidate, rng)
     if problem.W and not quick:
-        loops += [
-            replace(loops[0], disturbance=trained_adversary(planner, loops[0], rng))
-            for _ in range(2)
-        ]
+        # Value iteration's adversary answers its own policy. For others, adversaries are trained.
+        if not all(isinstance(law, Greedy) for law in (loops[0].policy, loops[0].disturbance)):
+            loops += [
+                replace(loops[0], disturbance=trained_adversary(planner, loops[0], rng))
+                for _ in range(2)
+            ]
         z = problem.X.unit.sample(2000, rng)
         loops.sort(key=lambda loop: np.mean(_peaks(planner, [loop], z) <= 0))  # the worst first
     return tuple(loops)
@@ -72,6 +77,7 @@ def _steered(
     pushes: Array,
     inputs: Box,
     quick: bool,
+    candidate: Model | None,
     rng: np.random.Generator,
 ) -> list[Loop]:
     X, U = planner.dynamics.problem.X, planner.dynamics.problem.U
@@ -99,6 +105,8 @@ def _steered(
     for factor in _FIRMER:
         firmer = replace(linear, direct=factor * linear.direct)
         tried[firmer] = worth(firmer)
+    if candidate:
+        tried[candidate] = worth(candidate)
 
     def best() -> Model:
         costly = {law: _GAIN_A_COST * abs(share) * np.log(law.cost) for law, share in tried.items()}
@@ -109,7 +117,10 @@ def _steered(
     if beaten and regulator:  # training on short orbits can teach a law only to put off the exit
         tried[untrained] = worth(untrained)
     if beaten and X.dim <= (2 if local else 4):
-        greedy = iterate_values(planner, middle, reach, pushes, rng)
+        greedy, adversary = iterate_values(planner, middle, reach, pushes, rng)
+        if len(pushes) > 1:
+            loops = [replace(loops[0], disturbance=adversary), *loops]
+            tried = {(law := best()): worth(law)}
         tried[greedy] = worth(greedy)
         beaten = _can_be_beaten(planner, under(best()), z)
     if beaten and not quick:
@@ -134,12 +145,18 @@ def _linear_law(regulator: Regulator | None, X: Domain, middle: Array, reach: Ar
 def _peaks(planner: Planner, loops: list[Loop], z: Array, runs: int = 1) -> Array:
     """The worst margin of each orbit over the planner's runs on end, until one loses few states."""
     peaks = np.full(len(z), -np.inf)
+
+    def moved_on(block: slice) -> Array:
+        own, states = rows[block], y[block]
+        for _ in range(planner.intervals):
+            states, margin = planner.advance(states, loop.action(states))
+            peaks[own] = np.maximum(peaks[own], margin)
+        return states
+
     for loop in loops:
         rows, y = np.arange(len(z)), z
-        for run in range(runs):
-            for _ in range(planner.intervals):
-                y, margin = planner.advance(y, loop.action(y))
-                peaks[rows] = np.maximum(peaks[rows], margin)
+        for run in range(runs if len(z) else 0):
+            y = np.concatenate([*loop.over_blocks(moved_on, len(rows))])
             kept = np.flatnonzero(peaks[rows] <= 0)
             if not len(kept) or (run and len(kept) >= (1 - _MANY_LATE) * len(rows)):
                 break
@@ -156,5 +173,5 @@ def _can_be_beaten(planner: Planner, loops: list[Loop], z: Array) -> bool:
     search = TrajectorySearch(planner, loops, helpful=True)
     saved = np.sum(search.search(z[tried])[0] <= 0) if len(tried) else 0
     # A policy that only puts off the exit is beaten too, if only by one that is trained for longer.
-    late = np.mean(np.r_[False, _peaks(planner, loops, z[peaks <= 0], 2) > 0])
+    late = np.mean(np.r_[False, _peaks(planner, loops, z[peaks <= 0][:_FOR_LATE], 2) > 0])
     return bool(saved > _BEATEN * (len(z) - len(lost)) or late > _MANY_LATE)

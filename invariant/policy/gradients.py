@@ -7,26 +7,33 @@ from functools import partial
 
 import numpy as np
 
-from invariant.arrays import Array, in_blocks
+from invariant.arrays import Array
 from invariant.bases import embed
+from invariant.cores import over_blocks
 from invariant.domains import Box, Finite
 from invariant.dynamics import Model
 from invariant.policy.laws import Network, saturate
 
 _NUDGE = 1e-6
+_BLOCK = 8192  # rows
 _JUMP = 1e3  # a steeper slope comes from a step across a switch or a seam, and says nothing
 
 
 def slopes(
-    function: Callable[[Array], Array], points: Array, nudge: float = _NUDGE
+    function: Callable[[Array], Array], points: Array, nudge: float = _NUDGE, cost: float = 0
 ) -> tuple[Array, Array]:
-    """Values (K, m) and Jacobians (K, m, n), by differences that step towards the origin."""
+    """Values (K, m) and Jacobians (K, m, n), by differences that step towards the origin.
+
+    With the function's `cost`, as `over_blocks` takes it, several cores may share the work.
+    """
     count, dim = points.shape
     nudges = np.where(points > 0, -nudge, nudge).T
     tried = np.empty((dim, 1 + dim, count))
     tried[:] = points.T[:, None]
     tried[np.arange(dim), 1 + np.arange(dim)] += nudges
-    values = in_blocks(function, tried.reshape(dim, -1).T, 4096).T.reshape(-1, 1 + dim, count)
+    rows = tried.reshape(dim, -1).T
+    parts = over_blocks(lambda block: function(rows[block]).T, max(len(rows), 1), _BLOCK, cost)
+    values = np.concatenate([*parts], axis=1).reshape(-1, 1 + dim, count)
     jacobians = (values[:, 1:] - values[:, :1]) / nudges
     jacobians[np.abs(jacobians) > _JUMP] = 0
     return values[:, 0].T, jacobians.transpose(2, 0, 1)

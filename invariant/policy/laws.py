@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from invariant.arrays import Array, chosen, clip, times
+from invariant.arrays import Array, chosen, clip, in_blocks, times
 from invariant.domains import Ball, Box, Domain, Finite, Polytope
 from invariant.dynamics import Model
 
 OVERDRIVE = 1.04  # times tanh, so that a law reaches the very limits of its domain
+_BLOCK = 100_000  # values of a layer at a time, which then stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,8 @@ class Network(Model):
     layers: tuple[Array, ...] = ()
 
     def __call__(self, points: Array) -> Array:
-        squashed = clip(OVERDRIVE * self.activations(points)[-1], -1.0, 1.0)
+        last = in_blocks(lambda rows: self.activations(rows)[-1], points, self._block)
+        squashed = clip(OVERDRIVE * last, -1.0, 1.0)
         return saturate(self.domain, self.middle + self.reach * squashed)
 
     def activations(self, points: Array) -> list[Array]:
@@ -39,11 +42,18 @@ class Network(Model):
         seen, total = [points], _affine(points, self.direct)
         for layer in self.layers[:-1]:
             sums = _affine(seen[-1], layer)
-            seen.append(sums / np.sqrt(sums * sums + 1))
+            sizes = sums * sums
+            sizes += 1
+            sums /= np.sqrt(sizes, out=sizes)
+            seen.append(sums)
         return [
             *seen,
             np.tanh(total + _affine(seen[-1], self.layers[-1]) if self.layers else total),
         ]
+
+    @cached_property
+    def _block(self) -> int:
+        return _BLOCK // max(each.shape[1] for each in (self.direct, *self.layers))
 
     @property
     def cost(self) -> float:
@@ -52,13 +62,14 @@ class Network(Model):
 
 @dataclass(frozen=True, eq=False)
 class Greedy(Model):
-    """The row of `options` with the highest score."""
+    """The row of `options` with the highest score, at a point that is kept within `reach`."""
 
     scores: Model
     options: Array
+    reach: float = 1.0
 
     def __call__(self, points: Array) -> Array:
-        best = self.scores(clip(points, -1.0, 1.0)).T.real.argmax(axis=0)
+        best = self.scores(clip(points, -self.reach, self.reach)).T.real.argmax(axis=0)
         return chosen(self.options[:, :, None], best).T
 
     @property
@@ -116,4 +127,6 @@ def saturate(domain: Domain, u: Array) -> Array:
 
 
 def _affine(rows: Array, weights: Array) -> Array:
-    return times(rows, weights[:-1]) + weights[-1]
+    sums = times(rows, weights[:-1])
+    sums += weights[-1]
+    return sums

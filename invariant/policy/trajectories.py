@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from invariant.arrays import Array, blocks
+from invariant.arrays import Array
 from invariant.domains import Box, Domain, Finite
 from invariant.policy.adjoint import Planner, Trajectories
 from invariant.policy.laws import saturate
@@ -51,13 +51,17 @@ class TrajectorySearch:
         actions = np.empty((planner.intervals, len(z), planner.dynamics.problem.action_dim))
         starts = planner.urgencies(self.loops, z)
         start = (starts if self.loops[0].disturbance else -starts).argmax(axis=0)
+
+        def fill(block: slice) -> int:
+            rows = own[block]
+            peaks[rows], doubts[rows], actions[:, rows] = self._optimised(loop, z[rows])
+            return len(rows)
+
         with progress("Optimising trajectories", len(z)) as bar:
             for number, loop in enumerate(self.loops):
                 own = np.flatnonzero(start == number)
-                for block in blocks(len(own), _BLOCK // z.shape[1]):
-                    rows = own[block]
-                    peaks[rows], doubts[rows], actions[:, rows] = self._optimised(loop, z[rows])
-                    bar.update(block.stop - block.start)
+                for done in loop.over_blocks(fill, len(own), _BLOCK):
+                    bar.update(done)
         return peaks, doubts, actions
 
     def _optimised(self, loop: Loop, z: Array) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""A policy from value iteration on thin-plate splines.
+"""A policy from value iteration on radial basis functions.
 
 It looks at the whole of X, so it finds the way round an obstacle, or a sequence of modes, where a
 gradient cannot. It serves up to about four states.
@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from invariant.arrays import Array
-from invariant.bases import Splines, embed, farthest_points
+from invariant.bases import embed, farthest_points
 from invariant.identify.linear import Linear
+from invariant.identify.multiquadrics import Multiquadrics
 from invariant.policy.adjoint import Planner
 from invariant.policy.choices import MOST_CHOICES, choices, pairings
 from invariant.policy.laws import Greedy, saturate
@@ -21,29 +22,40 @@ _HOLD = 2  # of the planner's intervals, so that a few dozen iterations reach ac
 _FINENESS = 0.25  # the most that neighbouring choices may differ in where they lead
 _MOST_ENTRIES = 60_000_000  # of the table of basis functions at all successors
 _ROWS_A_CENTRE = 12
+_WIDTH = 1.0  # of the basis functions, in half the spacing of their centres
+_RIDGE = 1e-6  # which keeps the fit from swinging between the rows
+_BEYOND = 0.3  # as many centres again lie round the window
 _PULL = 0.5  # of the distance from the target
 
 
 def iterate_values(
     planner: Planner, middle: Array, reach: Array, pushes: Array, rng: np.random.Generator
-) -> Greedy:
-    """V(z) is the worst margin of an orbit under the best inputs and the worst of the `pushes`."""
+) -> tuple[Greedy, Greedy]:
+    """Feedbacks for the best inputs and for the worst of the `pushes`.
+
+    V(z) is the worst margin of an orbit under both.
+    """
     problem = planner.dynamics.problem
     X, U = problem.X.unit, problem.U
     assert U is not None
     inputs = np.unique(saturate(U.unit, middle + reach * choices(U, _levels(planner, rng))), axis=0)
     actions = pairings(inputs, pushes)
     size = int(min(30 * X.dim**2 + 10, 500, np.sqrt(_MOST_ENTRIES / _ROWS_A_CENTRE / len(actions))))
-    splines = Splines(farthest_points(embed(X.sample(4 * size, rng), X.periodic), size))
-    z = X.sample(_ROWS_A_CENTRE * size, rng, sobol=True)
+    z, far = X.sample(_ROWS_A_CENTRE * size, rng, sobol=True), float(np.abs(problem.X.reach).max())
+    centers = farthest_points(embed(z[: 4 * size], X.periodic), size)
+    if problem.X.is_windowed:  # orbits also come back from beyond the window
+        wide = problem.sample_widely(8 * len(z), rng)[0]
+        z = np.r_[z, wide := wide[np.abs(wide).max(axis=1) > 1][: int(len(z) * _BEYOND)]]
+        centers = np.r_[centers, farthest_points(embed(wide, X.periodic), int(size * _BEYOND))]
+    terms = Multiquadrics(centers, _WIDTH * size ** (-1 / X.dim))
     ends, a = np.tile(z, (len(actions), 1)), actions.repeat(len(z), axis=0)
     worst = np.full(len(ends), -1.0)
     for _ in range(_HOLD if planner.pace < _FINENESS else 1):
         ends, margin = planner.advance(ends, a)
         worst = np.maximum(worst, margin.clip(max=1))
-    ahead = splines(embed(ends.clip(-1, 1), X.periodic).astype(np.float32))
-    here = splines(embed(z, X.periodic))
-    fit = np.linalg.solve(here.T @ here + 1e-5 * len(z) * np.eye(splines.size), here.T)
+    ahead = terms.values(embed(ends.clip(*problem.X.reach), X.periodic).astype(np.float32))
+    here = terms.values(embed(z, X.periodic))
+    fit = np.linalg.solve(here.T @ here + _RIDGE * len(z) * np.eye(terms.size), here.T)
     value = margin = X.margin(z)
     # With a target, the value tends to a cost that is least there, and below any margin that binds.
     cost = _PULL * (problem.off_target(ends).clip(0, 2) - 2) if problem.T else worst
@@ -55,8 +67,11 @@ def iterate_values(
         if np.abs(value - before).max() < 1e-3:
             break
     # The value at the end still tells inputs apart where the worst margin on the way does not.
-    scores = -(outcome + later.reshape(outcome.shape)).max(axis=1).T
-    return Greedy(Linear(splines, fit @ scores), inputs)
+    harm = outcome + later.reshape(outcome.shape)
+    return (
+        Greedy(Linear(terms, fit @ -harm.max(axis=1).T), inputs, far),
+        Greedy(Linear(terms, fit @ harm.min(axis=0).T), pushes, far),
+    )
 
 
 def _levels(planner: Planner, rng: np.random.Generator) -> list[int]:

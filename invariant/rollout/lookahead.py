@@ -137,17 +137,21 @@ def _terminal_set(
 ) -> TerminalSet | None:
     first, late = searches[0], max(each.late_exit for each in searches)
     is_nominal = [loop.dynamics is loops[0].dynamics for loop in loops]
+    last_to_fail = 0  # the likeliest to fail again
 
     def failures(z: Array, clearance: float) -> Array:
+        nonlocal last_to_fail
         runs = []
         for k, (loop, each) in enumerate(zip(loops, searches, strict=True)):
             steps = min(2 * each.horizon, max(_PATIENCE * late, each.horizon // 4))
             runs.append((loop.coarse, z if is_nominal[k] else z[k % 3 :: 3], steps))
         if loops[0].coarse is not loops[0]:  # a stride could step over a thin obstacle
             runs.append((loops[0], z, min(first.late_exit, _MOST_STEPS // 8)))
-        for number, (loop, some, steps) in enumerate(runs):
-            times = exit_times(loop, some, steps, None, relaxation - clearance, number < len(loops))
+        for number in sorted(range(len(runs)), key=lambda number: number != last_to_fail):
+            (loop, some, steps), settling = runs[number], number < len(loops)
+            times = exit_times(loop, some, steps, None, relaxation - clearance, settling, True)
             if len(failed := some[times < np.inf]):
+                last_to_fail = number
                 return failed
         return z[::3][~np.all([test(z[::3]) for test in tests], axis=0)] if tests else z[:0]
 

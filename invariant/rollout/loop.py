@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
+from invariant import cores
 from invariant.arrays import Array, row_max
 from invariant.bases import embed
 from invariant.domains import Domain
 from invariant.dynamics import Dynamics, Model, leap, worst_of
 
+T = TypeVar("T")
 Feedback = Model  # from states, with their angles on circles, to inputs or disturbances
 
 _STRIDE_LENGTH = 0.2  # half-widths: a turn then bulges by about 0.0005 between two looks at X
@@ -22,9 +25,11 @@ _STRIDE_LENGTH = 0.2  # half-widths: a turn then bulges by about 0.0005 between 
 _ON_THE_WAY = ((1 / 3, 2 / 9), (2 / 3, 2 / 9))
 _ROUND_THE_WAY = ((1 / 6, 1 / 6), (1 / 2, 5 / 18), (5 / 6, 1 / 6))
 _STRIDE_ERROR = 2e-5  # the most by which a stride may miss on average
+_BESIDE_DOUBT = 0.02  # or this share of the model's own error, if that is more
 _SHORTEST_STRIDE = 6  # steps: a stride costs four, so a shorter one saves nothing
 _LONGEST_STRIDE = 2048
 _FINER = 8  # times shorter strides drift some hundred times more slowly
+_BLOCK = 2**16  # coordinates of the states that are followed together, to stay in the cache
 _OVERHEAD = 8  # nanoseconds for each axis of a state, beside those of the dynamics
 
 
@@ -36,6 +41,7 @@ class Loop:
         dead_ends: At most 0 where orbits stay in X but never reach the target. They end there.
         longest_stride: The most steps that `coarse` may take at once.
         cautious: Whether margins must cover every step of a stride, at the price of a little room.
+        doubt: About how far a step of the model may be wrong. Strides need be little more exact.
     """
 
     dynamics: Dynamics
@@ -45,6 +51,7 @@ class Loop:
     dead_ends: Callable[[Array], Array] | None = None
     longest_stride: int = _LONGEST_STRIDE
     cautious: bool = False
+    doubt: float = 0.0
 
     @property
     def X(self) -> Domain:
@@ -56,6 +63,13 @@ class Loop:
         """About the nanoseconds that `advance` takes for a state."""
         once = sum(each.cost for each in (self.dynamics, self.policy, self.disturbance) if each)
         return min(self.stride, 4) * (once + _OVERHEAD * self.X.dim)
+
+    def over_blocks(
+        self, work: Callable[[slice], T], count: int, most: int = _BLOCK
+    ) -> Iterator[T]:
+        """work(rows) for blocks of up to `most` coordinates, on several cores where that gains."""
+        cost = self.cost / min(self.stride, 4) * self.dynamics.is_own_code
+        return cores.over_blocks(work, count, most // max(self.X.dim, 2), cost)
 
     @cached_property
     def pace(self) -> float:
@@ -104,7 +118,8 @@ class Loop:
         while stride >= _SHORTEST_STRIDE:
             loop, end = replace(self, stride=stride), orbit[stride]
             misses = row_max(np.abs(self.X.difference(loop.advance(orbit[0])[0], end)))
-            if np.mean(misses * (self.X.margin(end) <= 0)) < _STRIDE_ERROR:
+            allowed = max(_STRIDE_ERROR, _BESIDE_DOUBT * self.doubt * stride)
+            if np.mean(misses * (self.X.margin(end) <= 0)) < allowed:
                 return loop
             stride = 2 * stride // 3
         return self

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from invariant.arrays import Array, blocks, by_columns, pick
+from invariant.arrays import Array, by_columns, pick
 from invariant.dynamics import ROUNDING
 from invariant.progress import progress
 from invariant.rollout.loop import Loop
 
-BLOCK = 2**13  # states, whose work space then stays in the processor's cache
 _BETWEEN_LOOKS = 0.05  # half-widths that a state moves between two tests of the terminal set
 _MOST_STEPS_BETWEEN_LOOKS = 16
 
@@ -36,7 +35,7 @@ def follow(
     for k in range(strides):
         if not len(rows):
             return
-        z, margin = loop.advance(z)
+        z, margin = _advanced(loop, z)
         going = margin <= ROUNDING + relaxation
         if k >= deadline:
             going &= loop.dynamics.problem.off_target(z) <= 0
@@ -49,6 +48,14 @@ def follow(
         yield gone, rows, z
 
 
+def _advanced(loop: Loop, z: Array) -> tuple[Array, Array]:
+    parts = [*loop.over_blocks(lambda rows: loop.advance(z[rows]), len(z))]
+    if len(parts) == 1:
+        return parts[0]
+    states, margins = zip(*parts, strict=True)
+    return by_columns(np.concatenate(states)), np.concatenate(margins)
+
+
 def exit_times(
     loop: Loop,
     z: Array,
@@ -56,25 +63,34 @@ def exit_times(
     terminal: Terminal | None = None,
     relaxation: float = 0.0,
     settling: bool = False,
+    some_suffice: bool = False,
 ) -> Array:
     """For rows z of X, the step at which each orbit leaves X: inf if it stays.
 
     With `settling`, it must also stay in the target, if there is one, for the horizon's later half.
+    With `some_suffice`, it stops once exits have come and ceased, and later ones are not found.
     """
     times, rows, done = np.full(len(z), np.inf), np.arange(len(z)), 0
     strides = -(-horizon // loop.stride)
     deadline = strides // 2 if settling and loop.dynamics.problem.T else np.inf
+
+    def still_open(block: slice) -> tuple[Array, Array]:
+        own = rows[block]
+        orbits = follow(loop, z[block], span, terminal, relaxation, deadline - done)
+        for k, (gone, *left) in enumerate(orbits, done + 1):  # noqa: B007
+            times[own[gone]] = k * loop.stride
+        return own[left[0]], left[1].T
+
     with progress("Looking ahead", len(z)) as bar:
         # Blocks are joined again as they thin out, so that a few slow orbits make few calls.
         while len(rows) and done < strides:
             span, parts = min(done + 4, strides - done), []
-            for block in blocks(len(rows), BLOCK):
-                own = rows[block]
-                orbits = follow(loop, z[block], span, terminal, relaxation, deadline - done)
-                for k, (gone, *left) in enumerate(orbits, done + 1):  # noqa: B007
-                    times[own[gone]] = k * loop.stride
-                parts.append((own[left[0]], left[1].T))
-                bar.update(len(own) - len(left[0]))
+            for part in loop.over_blocks(still_open, len(rows)):
+                parts.append(part)
+                bar.update(0)
+            bar.update(len(rows) - sum(len(own) for own, _ in parts))
             rows, z = (np.concatenate(each, axis=-1).T for each in zip(*parts, strict=True))
             done += span
+            if some_suffice and 0 < times[times < np.inf].max(initial=0) < done * loop.stride / 2:
+                break
     return times

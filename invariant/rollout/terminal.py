@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from invariant.arrays import Array, by_columns, in_blocks, times
+from invariant.arrays import Array, by_columns, in_blocks
 from invariant.bases import embed
 from invariant.domains import Domain
 from invariant.dynamics import Model
@@ -50,20 +50,19 @@ class TerminalSet:
         )
 
     @cached_property
-    def _lifted(self) -> Array:
-        """One product with this gives every squared distance, over the squared radius."""
-        centers = self.centers.T
-        return (
-            np.vstack([-2 * centers, np.square(centers).sum(axis=0), self.radii**0]) / self.radii**2
-        )
+    def _lifted(self) -> tuple[Array, Array]:
+        """Weights of y and y², and offsets, for each squared distance over the squared radius."""
+        centers, squares = self.centers, self.radii[:, None] ** 2
+        offsets = np.square(centers).sum(axis=1, keepdims=True)
+        return np.c_[-2 * centers, np.ones(centers.shape)] / squares, offsets / squares
 
     def __call__(self, z: Array) -> Array:
         """g, which is −4 at a centre and 0 on the edge, and tends to 1 far away."""
         points = embed(z, self.periodic)
-        y = times(points, self.metric).T
-        size = np.square(y).sum(axis=0)[None]
-        lifted = np.concatenate([y, np.full_like(size, 1), size])
-        nearest = (self._lifted.T @ lifted).min(axis=0)
+        y, (weights, offsets) = self.metric.T @ points.T, self._lifted
+        squares = weights @ np.concatenate([y, y * y])
+        squares += offsets
+        nearest = squares.min(axis=0) if len(self.radii) > 1 else squares[0]
         g = (nearest - 1) / (nearest + 0.25)
         if self.beyond is None:
             return g

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from invariant.arrays import COMPLEX_STEP, Array, blocks, by_columns, pick
+from invariant.arrays import COMPLEX_STEP, Array, by_columns, pick
 from invariant.export import Recurrence, trace
 from invariant.progress import progress
 from invariant.rollout.loop import Loop
-from invariant.rollout.orbits import BLOCK, Terminal
+from invariant.rollout.orbits import Terminal
 
 _HIGHEST = 1.0  # of v where there is no terminal set, and the bound on g where there is one
+_FEW = 200  # states, as the filter asks about: a progress bar would take longer than they do
 _WORTH_DROPPING = 0.1  # of the orbits: fewer finished ones cost less to carry than to take out
 
 
@@ -65,26 +67,32 @@ class Rollout:
         high: float = np.inf,
     ) -> Array:
         """One loop's values for rising counts, with and without `must_arrive`: shape (2, C, K)."""
-        values = np.empty((2, len(counts), len(z)), z.dtype)
+        values, loop = np.empty((2, len(counts), len(z)), z.dtype), self.loops[number]
+
+        def fill(block: slice) -> int:
+            rows, k = np.arange(block.stop - block.start), 0
+            y, worst, best = self._start(number, by_columns(z[block]))
+            ends = np.array([worst, best])
+            for column, count in enumerate(counts):
+                while k < count:
+                    # The worst margin only rises, so once it passes the best value, that stays.
+                    going = (worst < best) & (worst <= high) & (best > low)
+                    if (left := np.count_nonzero(going)) <= (1 - _WORTH_DROPPING) * len(rows):
+                        ends[:, rows], kept = (worst, best), np.flatnonzero(going)
+                        rows, worst, best, y = rows[kept], worst[kept], best[kept], pick(y, kept)
+                    if not left:
+                        break
+                    y, worst, best = self._advance(loop, y, worst, best, k := k + 1)
+                ends[:, rows] = worst, best
+                values[:, column, block] = ends[1], ends.min(axis=0)
+            return block.stop - block.start
+
+        if len(z) <= _FEW:
+            fill(slice(0, len(z)))
+            return values
         with progress("Following the formula", len(z)) as bar:
-            for block in blocks(len(z), BLOCK):
-                loop, rows, k = self.loops[number], np.arange(block.stop - block.start), 0
-                y, worst, best = self._start(number, by_columns(z[block]))
-                ends = np.array([worst, best])
-                for column, count in enumerate(counts):
-                    while k < count:
-                        # The worst margin only rises, so once it passes the best value, that stays.
-                        going = (worst < best) & (worst <= high) & (best > low)
-                        if (left := np.count_nonzero(going)) <= (1 - _WORTH_DROPPING) * len(rows):
-                            ends[:, rows], kept = (worst, best), np.flatnonzero(going)
-                            rows, worst, best = rows[kept], worst[kept], best[kept]
-                            y = pick(y, kept)
-                        if not left:
-                            break
-                        y, worst, best = self._advance(loop, y, worst, best, k := k + 1)
-                    ends[:, rows] = worst, best
-                    values[:, column, block] = ends[1], ends.min(axis=0)
-                bar.update(block.stop - block.start)
+            for done in loop.over_blocks(fill, len(z)):
+                bar.update(done)
         return values
 
     def recurrence(
@@ -150,5 +158,8 @@ class Rollout:
     def _on_arrival(self, z: Array, worst: Array) -> Array:
         return np.maximum(worst, _HIGHEST if self.terminal is None else self.terminal(z))
 
-    def _weight(self, k: Array | int) -> Array:
-        return np.sqrt(np.minimum((1 + k) / (1 + self.ramp), 1))
+    def _weight(self, k: Array | int) -> Array | float:
+        share = (1 + k) / (1 + self.ramp)
+        return (
+            math.sqrt(min(share, 1)) if isinstance(share, float) else np.sqrt(np.minimum(share, 1))
+        )

@@ -7,6 +7,7 @@ import invariant as inv
 from invariant.dynamics import Modelled
 from invariant.identify.linear import Linear
 from invariant.identify.monomials import Monomials
+from invariant.identify.ridge import Ridge
 from invariant.problem import Problem
 from invariant.rollout import Loop
 
@@ -25,3 +26,11 @@ def test_a_cautious_stride_covers_every_step_of_a_thrown_ball(stride):
     found = np.maximum(X.margin(z), replace(single, stride=stride, cautious=True).advance(z)[1])
     assert (found >= peak - 1e-12).all()
     assert (found <= peak + 1e-3).all()
+
+
+def test_strides_need_be_no_more_exact_than_the_model_is():
+    kink = Ridge(
+        (np.array([[0.0], [1e3], [0]]),), np.array([[0, 0], [0, 0], [9e-3, 0], [0, -2e-5]])
+    )
+    sharp = Loop(Modelled(Problem(X), kink, ()))
+    assert replace(sharp, doubt=0.01).coarse.stride > sharp.coarse.stride

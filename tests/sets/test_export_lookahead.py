@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import invariant as inv
-from invariant.bases import Splines
 from invariant.domains import input_domain
 from invariant.dynamics import Modelled
 from invariant.identify.coverage import Gaps
 from invariant.identify.linear import Linear
 from invariant.identify.monomials import Monomials, SomeMonomials
+from invariant.identify.multiquadrics import Multiquadrics
 from invariant.identify.noise import Offset
 from invariant.identify.piecewise import Piecewise
 from invariant.identify.ridge import Ridge
@@ -63,7 +63,7 @@ GAPS = Gaps(np.array([[0.6, 0.8]]), np.array([0.9]), np.array([[-0.5, 0.5]]), np
 SMALL = {"small": (1,), "boxes": np.array([[[-0.5, -1], [0.7, 0.4]]])}
 RIDGE = Ridge((rng.normal(size=(3, 4)), rng.normal(size=(7, 2))), rng.normal(size=(9, 2)) / 100)
 SPARSE = linear(SomeMonomials.with_factors(np.array([[3, 1], [0, 4]])))
-GREEDY = Greedy(linear(Splines(rng.normal(size=(5, 2))), 3, 1), LIST.unit.points)
+GREEDY = Greedy(linear(Multiquadrics(rng.normal(size=(5, 2)), 0.2), 3, 1), LIST.unit.points, 0.9)
 TIED = Tied(network(SQUARE), linear(Monomials(2, 2), 1, 1), (1,), SQUARE.unit)
 SETS = {
     "piecewise": formula(loop(piecewise())),

@@ -9,7 +9,7 @@ import numpy as np
 from invariant.arrays import Array
 from invariant.data import Transitions
 from invariant.domains import Box
-from invariant.dynamics import Dynamics, Modelled, Simulated
+from invariant.dynamics import Dynamics, Model, Modelled, Simulated
 from invariant.identify import Identified, identify
 from invariant.policy import close_loop
 from invariant.policy.laws import Steady, Tied
@@ -27,9 +27,9 @@ def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
     if not identified.members or strict.share > 0.98:
         return strict
     # Orbits may come to rest on X's edge, and the model's error may put that place just outside.
-    z, a = nominal.problem.sample(500, rng)
-    error = max(
-        np.abs(member.move(z, a) - nominal.move(z, a)).mean() for member in identified.members
+    z, error = (
+        nominal.problem.sample(500, rng)[0],
+        _disagreement(identified).mean(axis=(1, 2)).max(),
     )
     worst = 0.0 if identified.error is None else float(identified.error.max())
     relaxation = min(max(30 * float(error), worst), _MOST_RELAXATION)
@@ -45,20 +45,32 @@ def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
 
 
 def closed_loops(
-    identified: Identified, model: Dynamics, rng: np.random.Generator, inputs: Box | None = None
+    identified: Identified,
+    model: Dynamics,
+    rng: np.random.Generator,
+    inputs: Box | None = None,
+    candidate: Model | None = None,
 ) -> tuple[Loop, ...]:
     """Loops through the model, with the inputs that the data tie to the state left tied."""
     U, nominal = model.problem.U, identified.nominal
     if not (U and identified.feedback and isinstance(nominal, Modelled)):
-        return close_loop(model, rng, inputs)
-    tied = tuple(axis for axis in range(U.dim) if axis not in nominal.free)
-    policy = Tied(Steady(np.zeros(U.dim)), identified.feedback, tied, U.unit)
-    if len(tied) == U.dim:
-        return close_loop(model, rng, policy=policy)
-    loops = close_loop(model, rng, inputs)
-    assert loops[0].policy is not None
-    policy = replace(policy, policy=loops[0].policy)
-    return tuple(replace(loop, policy=policy) for loop in loops)
+        loops = close_loop(model, rng, inputs, candidate=candidate)
+    else:
+        tied = tuple(axis for axis in range(U.dim) if axis not in nominal.free)
+        policy = Tied(Steady(np.zeros(U.dim)), identified.feedback, tied, U.unit)
+        loops = close_loop(model, rng, inputs, policy=policy if len(tied) == U.dim else None)
+        if (free := loops[0].policy) and free is not policy:
+            policy = replace(policy, policy=free)
+            loops = tuple(replace(loop, policy=policy) for loop in loops)
+    doubt = float(np.median(_disagreement(identified))) if identified.members else 0.0
+    return tuple(replace(loop, doubt=doubt) for loop in loops)
+
+
+def _disagreement(identified: Identified) -> Array:
+    """How far each member's step ends from the nominal model's, shape (members, K, n)."""
+    z, a = identified.nominal.problem.sample(500, 0)
+    usual = identified.nominal.move(z, a)
+    return np.abs([member.move(z, a) - usual for member in identified.members])
 
 
 def stand_in(

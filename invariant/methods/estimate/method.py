@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from invariant.arrays import Array, Seed
+from invariant.cores import one_blas_thread
 from invariant.data import Map, Simulator, System, Transitions, acting_on, flow_of, step_on
 from invariant.domains import Box, Domain, Inputs, seen_through, state_domain
 from invariant.dynamics import Modelled, Simulated
@@ -32,6 +33,7 @@ _WINDOWS = 4  # that may be tried after the first
 _ENOUGH = 8  # times the fewest pairs for a model, which a narrower window must hold
 
 
+@one_blas_thread()
 def estimate(
     source: Transitions | Map,
     X: Domain | None = None,

@@ -10,12 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from invariant.arrays import Array, blocks, by_columns, chosen, pick
+from invariant.arrays import Array, by_columns, chosen, pick
 from invariant.dynamics import ROUNDING
 from invariant.identify.runs import Record
 from invariant.progress import progress
 from invariant.rollout import Loop
-from invariant.rollout.orbits import BLOCK
 
 # Of so many places in the log, a run replays from the one whose state is nearest to its own. The
 # effect of a load or a lag depends on the state.
@@ -37,10 +36,14 @@ class Replay:
     def __call__(self, z: Array) -> Array:
         """Whether each run stays in X."""
         stays = np.zeros(len(z), bool)
+
+        def mark(block: slice) -> int:
+            stays[block][self._survivors(z[block])] = True
+            return block.stop - block.start
+
         with progress("Replaying the noise", len(z)) as bar:
-            for block in blocks(len(z), BLOCK):
-                stays[block][self._survivors(z[block])] = True
-                bar.update(block.stop - block.start)
+            for done in self._loop.over_blocks(mark, len(z)):
+                bar.update(done)
         return stays
 
     @cached_property

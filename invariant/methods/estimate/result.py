@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from invariant import storage
 from invariant.arrays import Array, as_rows, whole_number
 from invariant.convex import find_ellipsoid, find_polytope
+from invariant.cores import one_blas_thread
 from invariant.data import Map, Simulator, step_on
 from invariant.domains import Domain
 from invariant.dynamics import Simulated
@@ -139,8 +140,8 @@ class Estimate(StateSet):
         if wanted is None:
             return self.policy(x)
         wishes = _for_each(wanted, U, len(z), "wanted")
-        u = guard(z, U.to_unit(wishes), self._rate(rate))
-        granted = (u == U.to_unit(wishes)).all(axis=1) & U.contains(wishes)
+        u = guard(z, asked := U.to_unit(wishes), self._rate(rate))
+        granted = (u == asked).all(axis=1) & (U.margin(wishes) <= 0)
         u = np.where(granted[:, None], wishes, U.nearest(U.from_unit(u)))
         return u[0] if single else u
 
@@ -314,7 +315,8 @@ class Estimate(StateSet):
 
     def _once(self, name: str, work: Callable[[], Any]) -> Any:
         if name not in self._known:
-            self._known[name] = work()
+            with one_blas_thread():
+                self._known[name] = work()
         return self._known[name]
 
 

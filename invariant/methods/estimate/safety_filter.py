@@ -19,7 +19,8 @@ from invariant.sets import LookaheadForm
 
 BAND = 0.15  # of v: deeper inside than this the state may approach the edge as fast as it likes
 _USUAL_RATE, _USUAL_PACE = 0.2, 0.06  # v may rise by this share while a state moves so far
-_BLENDS, _ROUNDS = 12, 2  # of the wish with the backup input; each round refines the last
+_BLENDS = 12  # of the wish with the backup input, in each of two rounds: the second is the finer
+_OVERHEAD = 4e4  # nanoseconds for a step of no states. Less work is not worth a second round
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +85,24 @@ class SafetyFilter:
             tries = self.U.points[order]
             safe = self._excess(z, tries, rate, successor)[0] <= 0
             return tries[rows, first := safe.argmax(axis=1)], safe[rows, first]
-        best, found = self.backup(z), np.zeros(len(z), bool)
-        for _ in range(_ROUNDS):
-            line = wish[:, None] + np.linspace(0, 1, _BLENDS + 1)[:, None] * (best - wish)[:, None]
-            line = saturate(self.U, line.reshape(-1, self.U.dim)).reshape(line.shape)
-            safe = self._excess(z, line[:, 1:-1], rate, successor)[0] <= 0
-            first = np.c_[safe, np.ones(len(z), bool)].argmax(axis=1)
-            wish, best = line[rows, first], line[rows, first + 1]
-            found |= safe.any(axis=1)
-        return best, found
+        finest, way = _BLENDS**2, self.backup(z) - wish
+
+        def blends(places: Array) -> Array:
+            line = wish[:, None] + places[..., None] / finest * way[:, None]
+            return saturate(self.U, line.reshape(-1, self.U.dim)).reshape(line.shape)
+
+        def are_safe(places: Array) -> Array:
+            return self._excess(z, blends(places), rate, successor)[0] <= 0
+
+        work = len(z) * finest * self.inner.rollout.loops[0].cost
+        at_once = work < _OVERHEAD and self.dynamics.is_own_code
+        table = are_safe(np.tile(np.arange(finest), (len(z), 1))) if at_once else None
+        refused = np.zeros((len(z), 1), int)
+        for spacing in (_BLENDS, 1):
+            places = refused + spacing * np.arange(1, _BLENDS)
+            safe = are_safe(places) if table is None else table[rows[:, None], places]
+            refused += spacing * np.c_[safe, np.ones(len(z), bool)].argmax(axis=1)[:, None]
+        return blends(refused + 1)[:, 0], refused[:, 0] + 1 < finest
 
     def _allowed(self, z: Array, u: Array) -> Array:
         u, policy = self.U.nearest(u), self.inner.rollout.loops[0].policy

@@ -57,7 +57,7 @@ def suggest(
     if identified.gaps:
         # Beyond the data a model of high degree sends all orbits away, and so hides the best runs.
         linear = _linearised(loop, record.states, rng)
-        stays = np.isinf(exit_times(linear, z, guess.horizon)) & outer._holds(z)
+        stays = np.isinf(exit_times(linear.coarse, z, guess.horizon // 4)) & outer._holds(z)
         if stays.sum() > _MORE_HOPEFUL * likely.sum():
             loop, likely = linear, stays
     most = max(min((unclaimed & likely).sum(), _CANDIDATES), 10 * count)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from invariant.arrays import whole_number
 from invariant.bases import Legendre
 from invariant.bases.polynomial import exponents
+from invariant.cores import one_blas_thread
 from invariant.data import Map, Transitions
 from invariant.domains import Ball, Box, Domain, Polytope, state_domain
 from invariant.methods.pairs import checked_discount, require_autonomous
@@ -24,7 +25,6 @@ from invariant.sets import ClosedForm
 from invariant.solvers import SolverError
 
 _LOOSE = "The solver stopped short of the optimum. The set is checked, but may be loose."
-_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 @np.errstate(all="ignore")  # Apple's BLAS sets the flags falsely; the check refuses NaN and inf
@@ -67,7 +67,7 @@ def sos(
     features = Legendre(exponents(X.dim, degree))
     try:
         # NumPy and SciPy each bring a pool of threads, and the two fight over the cores.
-        with _pools().limit(limits=1 if built_in else None, user_api="blas"):
+        with one_blas_thread() if built_in else nullcontext():
             program, to_v = assemble(f, X, features, discount, np.random.default_rng(1))
             checker = Checker(f, discount, features, program.identities[0])
             answer, level = certify(program, to_v, checker, solve)
