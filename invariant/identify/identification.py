@@ -40,6 +40,7 @@ Origin = Literal["recorded", "called", "checked", "guiding"]
 _TOLERANCES = {"checked": STAND_IN, "guiding": FOR_SLOPES}
 
 _NEGLIGIBLE = 1e-5  # of a typical move: residuals this small are not replayed
+_BETWEEN = 1000
 _ALIKE = 0.25  # half-widths: rows of a run that lie nearer than this tell about the same
 
 
@@ -136,6 +137,7 @@ def identify(
         problem.X.periodic,
         _TOLERANCES.get(origin, EXACT),
         recorded and not in_runs,
+        _between(pairs, free) if recorded else None,
     )
     if hidden := creeping(fit.model, raw.z, raw.moves):
         notes.append("A state with coarse readings never changes, so it may creep unseen.")
@@ -169,6 +171,13 @@ def _free_inputs(
     if tied:
         far[U.unit.margin(pairs.a) > 1e-6] = np.inf  # the feedback asks too much there
     return tuple(axis for axis in range(U.dim) if axis not in tied), feedback, far
+
+
+def _between(pairs: Pairs, free: tuple[int, ...]) -> Array:
+    """Regressors all over the range of the recorded states, with recorded actions."""
+    rng = np.random.default_rng(0)
+    z = rng.uniform(pairs.z.min(axis=0), pairs.z.max(axis=0), (_BETWEEN, pairs.z.shape[1]))
+    return pairs.problem.regressors(z, rng.choice(pairs.a[:, list(free)], _BETWEEN))
 
 
 def _with_gaps(

@@ -13,6 +13,8 @@ from invariant.dynamics import Model
 from invariant.identify.base import Samples
 from invariant.identify.monomials import Monomials
 
+_TREE_AXES = 8  # with more, a tree looks at most of the points anyway, and more slowly
+
 
 @dataclass(frozen=True, eq=False)
 class Local(Model):
@@ -37,11 +39,23 @@ class Local(Model):
         return np.einsum("kt,ktn->kn", values, self.coefficients[nearest])
 
 
+def neighbours(points: Array, anchors: Array, count: int) -> tuple[Array, Array]:
+    """The distances and the numbers of the points nearest to each anchor, the nearest first."""
+    if points.shape[1] <= _TREE_AXES:
+        return KDTree(points, balanced_tree=False).query(anchors, count)
+    sizes = np.square(points).sum(axis=1)
+    near = in_blocks(
+        lambda some: (sizes - 2 * some @ points.T).argpartition(count - 1)[:, :count], anchors, 64
+    )
+    distances = np.linalg.norm(points[near] - anchors[:, None], axis=2)
+    return np.sort(distances), np.take_along_axis(near, distances.argsort(), axis=1)
+
+
 def fit_local(samples: Samples, anchors: Array, terms: Monomials, count: int) -> Local:
-    tree = KDTree(samples.points)
     coefficients = np.empty((len(anchors), terms.size, samples.targets.shape[1]))
+    distances, nearby = neighbours(samples.points, anchors, count)
     for rows in blocks(len(anchors), 1000):
-        distance, near = tree.query(anchors[rows], count, workers=-1)
+        distance, near = distances[rows], nearby[rows]
         reach = distance[:, -1:].clip(1e-9)
         offsets = (samples.points[near] - anchors[rows, None]) / reach[..., None]
         values = terms.values(offsets.reshape(-1, samples.dim)).reshape(*near.shape, -1)

@@ -19,11 +19,12 @@ from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Refitted, Samples
 from invariant.identify.gate import fit_gate
 from invariant.identify.linear import LeastSquares, Linear, Terms, trimmed
-from invariant.identify.local import fit_local
+from invariant.identify.local import fit_local, neighbours
 from invariant.identify.monomials import Monomials
 
 _MOST_PIECES = 20
 _HEAVY_TAIL = 4  # times the median miss, which one miss in a hundred exceeds. Noise stays below it
+_HOPELESS = 4  # times the best error so far, which another tolerance does not make up
 _MOST_TERMS = 130
 _MOST_GATE_WEIGHTS = 340
 _FEW_PRODUCTS = 6e5  # with fewer, one product for all pieces is quicker than sorting the rows
@@ -139,12 +140,12 @@ def piecewise(train: Samples, misses: Array) -> Iterator[list[Candidate]]:
         batch: list[Candidate] = []
         # Growth is greedy. Where it leaves rows with no piece, another tolerance often does not.
         for tolerance in max(2.5 * floor, error / 50) * np.array([1, 3, 0.4]):
-            batch += (found := _candidates(train, tolerance))
+            batch += (found := _candidates(train, tolerance, error))
             if not found or train.misses(found[-1].model).mean() < max(2 * floor, tolerance / 5):
                 break
         yield batch
         if floor < error / 3000:  # the pieces may be exact
-            yield _candidates(train, max(3 * floor, error / 1e4))
+            yield _candidates(train, max(3 * floor, error / 1e4), error)
 
 
 def _local_error(samples: Samples) -> float:
@@ -158,7 +159,7 @@ def _local_error(samples: Samples) -> float:
     return float(np.median(some.misses(fit_local(rest.thinned(25_000), some.points, terms, count))))
 
 
-def _candidates(train: Samples, tolerance: float) -> list[Candidate]:
+def _candidates(train: Samples, tolerance: float, to_beat: float) -> list[Candidate]:
     """`tolerance` is the error up to which a piece explains a sample."""
     train = train.thinned(16_000)
     pieces, tolerances = _grow_pieces(train, tolerance)
@@ -168,6 +169,8 @@ def _candidates(train: Samples, tolerance: float) -> list[Candidate]:
     gated: list[tuple[Piecewise, int]] = []  # with how many samples each gives to a wrong piece
     weights = np.zeros((0, len(pieces)))
     least = np.min([train.misses(piece) for piece in pieces], axis=0)
+    if least.mean() > _HOPELESS * to_beat:  # even with a perfect gate
+        return []
     for degree in sorted({min(degree, terms.degree) for degree in (1, 2, 4, 6)}):
         gate = Monomials(train.dim, degree)
         start = Linear(gate, np.pad(weights, ((0, gate.size - len(weights)), (0, 0))))
@@ -284,7 +287,7 @@ def _grow(samples: Samples, members: Array, tolerance: float) -> tuple[Linear, A
 def _flattest_patch(samples: Samples, untried: Array, size: int) -> Array:
     """The neighbours that a plane fits best: they are unlikely to straddle a switch."""
     seeds = samples[untried].thinned(200).points
-    near = KDTree(samples.points, balanced_tree=False).query(seeds, size)[1]
+    near = neighbours(samples.points, seeds, size)[1]
     planes = fit_local(samples, seeds, Monomials(samples.dim, 1), size).coefficients
     offsets = samples.points[near] - seeds[:, None]
     misses = planes[:, :1] + offsets @ planes[:, 1:] - samples.targets[near]
@@ -316,9 +319,7 @@ def _gated(model: Piecewise, samples: Samples, tolerance: float) -> Piecewise:
     owner = misses.argmin(axis=1)
     owned = [samples[owner == k] if k in owner else samples for k in range(len(model.pieces))]
     ranges = np.array([_padded(own.targets, np.ptp(own.targets, axis=0) / 2) for own in owned])
-    spacing = np.median(
-        KDTree(samples.points, balanced_tree=False).query(samples.points[:200], [2])[0]
-    )
+    spacing = np.median(neighbours(samples.points, samples.points[:200], 2)[0][:, 1])
     boxes, whole = (
         np.array([_padded(own.points, 4 * spacing) for own in owned]),
         np.ptp(samples.points, axis=0),

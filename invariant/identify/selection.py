@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,11 +37,14 @@ STAND_IN = 3e-5  # likewise, for a model whose answers are checked against the m
 FOR_SLOPES = 3e-4  # and for one that only guides the search for a policy
 _CLOSE = 5  # times such an error: not worth the time of another family
 _PROGRESS = 0.8  # a family goes on while two batches bring its error down to this share
+_WORTH_THINNING = 0.5  # of a dense polynomial's cost, as selected terms are each slower to compute
 _DRAWS = 4  # of the bootstrap. Each gives two members, on either side of the fit
 _SLIGHT = 3e-4  # of a typical target: for a smaller error one draw is enough
 _DOUBT = 3.0  # members lie this many standard errors from the fit
 _PATTERN_DOUBT = 2.0  # and at least this many times the error that has a pattern
 _CELLS = 60
+_WILD, _RARELY = 2, 0.005  # times the largest target, which a tame model passes at so few points
+_MUCH_BETTER = 0.7  # of the error of the best tame model
 
 
 @dataclass(frozen=True)
@@ -63,18 +67,22 @@ def learn(
     periodic: tuple[int, ...] = (),
     tolerance: float = EXACT,
     outliers_possible: bool = False,
+    between: Array | None = None,
 ) -> Fit:
     """Fit the targets to the points.
 
     Where the targets are the recorded increments of the points' first axes, pass `follows`, which
     marks the rows that go on from the previous row. Then noise on those axes is allowed for, unless
     they are `periodic`. An error of `tolerance` times a typical target is as good as none.
+    `between` are points all over the range of the samples, where a model should not be wild.
     """
     notes, targets = [], samples.targets
     outliers = find_outliers(samples) if outliers_possible else np.zeros(len(samples), bool)
     typical = max(np.linalg.norm(targets[~outliers], axis=1).mean(), 1e-7)
     enough = tolerance * typical
     tried = _try_families(samples[~outliers], enough)
+    if between is not None:
+        tried = _without_the_wild(tried, between, np.abs(targets[~outliers]).max(axis=0))
     best, misses = _simplest_of_the_best(tried, samples[~outliers], enough)
     # The search for outliers had only a rough model, so the chosen one has the last word.
     usual = max(3 * np.quantile(misses, 0.99), 100 * EXACT * typical)
@@ -125,7 +133,38 @@ def _try_families(samples: Samples, enough: float) -> list[tuple[Candidate, Arra
             log.debug("Held-out error %.3g, up to: %s.", errors[-1], batch and batch[-1].name)
             if least.mean() < enough or errors[-1] > _PROGRESS * errors[-3]:
                 break
+        if family is dense_polynomials and least.mean() <= _CLOSE * enough:
+            tried += [*_with_fewer_terms(train, test, tried, enough)]
     return tried
+
+
+def _with_fewer_terms(
+    train: Samples, test: Samples, tried: list[tuple[Candidate, Array]], enough: float
+) -> Iterator[tuple[Candidate, Array]]:
+    """Sparse polynomials, while they are much cheaper than a dense one that is accurate enough."""
+    best, least = min(tried, key=lambda entry: (max(entry[1].mean(), enough), entry[0].model.cost))
+    for (candidate,) in sparse_polynomials(train, least):
+        if candidate.model.cost > _WORTH_THINNING * best.model.cost:
+            return
+        yield candidate, (misses := test.misses(candidate.model))
+        if misses.mean() <= enough:
+            return
+
+
+def _without_the_wild(
+    tried: list[tuple[Candidate, Array]], between: Array, largest: Array
+) -> list[tuple[Candidate, Array]]:
+    """Drop the candidates that swing far between the samples, unless they fit those much better.
+
+    Held-out rows cannot show such swings where a log has gaps, as they lie along the same runs.
+    """
+
+    def is_tame(model: Model) -> bool:
+        return bool(np.mean(np.abs(model(between)) > _WILD * largest + EXACT) <= _RARELY)
+
+    tame = [entry for entry in tried if is_tame(entry[0].model)]
+    least, least_tame = (min([np.inf, *(m.mean() for _, m in each)]) for each in (tried, tame))
+    return tried if least < _MUCH_BETTER * least_tame else tame
 
 
 def _simplest_of_the_best(

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from invariant.identify.base import Samples
 from invariant.identify.coverage import PROBES, find_gaps
+from invariant.identify.local import neighbours
 from invariant.identify.monomials import Monomials
 from invariant.identify.selection import learn
 
@@ -116,3 +117,33 @@ def test_members_stay_near_the_switches_where_those_cross():
     fit, fresh = fitted(function, uniform(10_000)), uniform(200_000, seed=1000)
     doubted = np.any([mistaken(member, function) for member in fit.members], axis=0)
     assert 0 < np.ptp(np.abs(fresh[doubted]), axis=1).max() < 0.02
+
+
+def test_a_smooth_map_gets_only_the_terms_that_it_needs():
+    def function(x):
+        return np.c_[np.sin(x[:, 0]) * x[:, 1], x[:, 2] * x[:, 3]]
+
+    points, fresh = uniform(6000, 4), uniform(200, 4, seed=1)
+    samples = Samples.in_blocks(points, function(points))
+    fit = learn(samples, np.random.default_rng(0), tolerance=3e-5)
+    assert fit.model.terms.size < Monomials(4, 8).size / 4
+    assert fit.model(fresh) == pytest.approx(function(fresh), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_does_not_swing_in_a_gap_for_a_slight_gain(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.uniform(0.85, 1, (4000, 1)) * rng.choice([-1, 1], (4000, 1))
+    targets = points + 0.03 * np.sin(90 * points) + 0.05 * rng.normal(size=points.shape)
+    fit = learn(Samples.in_blocks(points, targets), rng, between=(between := uniform(500, 1)))
+    assert np.abs(fit.model(between)).max() < 3
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(1, 14), st.integers(2, 30), st.integers(0, 99))
+def test_neighbours_are_the_nearest_in_order(dim, count, seed):
+    points, anchors = uniform(200, dim, seed), uniform(70, dim, seed + 1)
+    every = np.linalg.norm(anchors[:, None] - points, axis=2)
+    distances, near = neighbours(points, anchors, count)
+    assert distances == pytest.approx(np.sort(every)[:, :count])
+    assert (near == every.argsort()[:, :count]).all()
