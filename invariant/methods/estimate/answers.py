@@ -22,7 +22,7 @@ from invariant.methods.estimate.formulas import (
     calibrated,
     choose_formula,
 )
-from invariant.methods.estimate.labels import Labeller, Labels
+from invariant.methods.estimate.labels import TOO_NOISY, Labeller, Labels
 from invariant.rollout import Loop, Rollout
 from invariant.sets import ClosedForm, Formula, LookaheadForm
 from invariant.sets.base import VOLUME_SAMPLES
@@ -36,7 +36,6 @@ _FEWEST_STATES, _MOST_STATES = 1000, 1_000_000
 _BRACKETS = (1, -1, 6, -6)  # times the mean error of a step
 _UNDECIDED_SAMPLES = 4000  # for a share that is within 0.02
 _CANDIDATES = 11  # loops that a formula chooses from
-_TOO_NOISY = "From every state, the noise seen in the data leads out of X too often."
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Answers:
         sure, noisy = self.labels.pessimistic, self.labels.identified.is_noisy
         pool, exact = partial(self._pool, sure), sure.first.loops[0]
         if not pool(0).safe.any():
-            reason = _TOO_NOISY if noisy else "Too few of the states tried surely stay in X."
+            reason = TOO_NOISY if noisy else "Too few of the states tried surely stay in X."
             return self._constant("inner", False, reason)
         if self._all_is_safe():
             return self._all_of_X()
@@ -84,7 +83,7 @@ class Answers:
         found, bound = calibrated(choose, pool)
         found = self._within_the_record(found, bound)
         if noisy and not found.claims(pool(0).z[pool(0).safe]).any():
-            return self._constant("inner", False, _TOO_NOISY)
+            return self._constant("inner", False, TOO_NOISY)
         if found.rollout.must_arrive and found.rollout.terminal is None:
             return self._constant("inner", False, "No place was found where orbits surely gather.")
         return self._form(found, bound, share_that_leaves=leak(found, pool(1)))

@@ -18,11 +18,17 @@ from invariant.methods.estimate.replay import Replay
 from invariant.policy import Planner, TrajectorySearch
 from invariant.policy.choices import choices
 from invariant.policy.laws import Steady
-from invariant.rollout import Lookahead, Loop, TerminalSet, look_ahead
+from invariant.rollout import Lookahead, Loop, TerminalSet, follow, look_ahead
 
 _RISK_HORIZON = 500  # steps, or about so many strides where steps are short
 _MODELLED_BULGE = 3e-3  # half-widths of a flow off its chords, which the level of a formula covers
 _MEMBERS_WITH_DISTURBANCES = 4  # as each runs under every disturbance
+# So many places get so many runs each. At the risk that inner allows, hardly any would leave X.
+_PLACES, _REPLAYS, _TOO_MANY = 50, 40, 4
+TOO_NOISY = (
+    "From every state, what the model failed to predict in the data leads out of X too often. "
+    'Widen X, log what disturbs the system, or pass noise="sensor" if only the readings are noisy.'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +111,8 @@ class Labels:
         gaps = identified.gaps and without_harmless_holes(identified.gaps, self.guess, self._rng(3))
         if unknown := replace(identified, gaps=gaps).unknown(with_actions=True):
             nominal = replace(nominal, limits=(*nominal.limits, unknown))
-        return closed_loops(identified, nominal, self._rng(1), identified.inputs)
+        usual = None if identified.inputs else self.guess.loops[0].policy  # it may use all of U
+        return closed_loops(identified, nominal, self._rng(1), identified.inputs, usual)
 
     @property
     def risk_horizon(self) -> int:
@@ -159,6 +166,8 @@ class Labels:
             return f"Every state tried leaves X{', or does not settle in the target' * bool(aim)}."
         if not self.guess.settled:
             return f"Orbits were still leaving X, or drifting, after {self.guess.horizon:,} steps."
+        if self._is_too_noisy:
+            return TOO_NOISY
         if (sure := self.pessimistic.first).share and sure.settled:
             return ""
         if self.identified.has_gaps and sure.loops[0].dynamics not in self.identified.members:
@@ -167,6 +176,18 @@ class Labels:
                 f"The orbits that stay in X all pass where there are no data{inputs}. Record more."
             )
         return "Under some models that fit about as well, no state surely stays. Record more data."
+
+    @cached_property
+    def _is_too_noisy(self) -> bool:
+        """Whether noise often drives states out even from the places where safe orbits end up."""
+        loop, record = self.guess.loops[0], self.identified.record
+        if not (record and self.identified.is_noisy):
+            return False
+        z = loop.X.sample(int(_PLACES / max(self.guess.share, 0.01)), self._rng(5))
+        for _, _, y in follow(loop.coarse, z, self.guess.horizon // 4 // loop.coarse.stride):
+            z = y
+        stays = Replay(loop, record, self.risk_horizon)(z.repeat(_REPLAYS, axis=0))
+        return bool(len(z) and (~stays).reshape(len(z), -1).sum(axis=1).min() >= _TOO_MANY)
 
     def _rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, 1, purpose])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from invariant.domains import Domain, Finite
 from invariant.identify import Identified
+from invariant.methods.estimate.labels import TOO_NOISY
 from invariant.problem import Problem
 from invariant.rollout import Lookahead
 
@@ -49,7 +50,8 @@ def notes_on(result: Estimate, identified: Identified, guess: Lookahead) -> tupl
         fate = "leaves X or misses the target" if problem.T else "leaves X"
         notes.append(f"The {what} is empty, or has no volume: every state tried {fate}.")
     lacking = min(result.undecided, result.volume().share - result.inner.volume().share)
-    if identified.record and lacking > _WANTING * result.volume().share:
+    too_noisy = any(TOO_NOISY in note for note in result.inner.facts.get("notes", ()))
+    if identified.record and not too_noisy and lacking > _WANTING * result.volume().share:
         starts = (", ".join(f"{value:.3g}" for value in x) for x in result.suggest(3).states)
         notes.append(
             "inner is small for want of data. Runs from these states would enlarge it most, "

@@ -102,3 +102,12 @@ def test_suggestions_reach_beyond_a_model_that_fails_away_from_the_data():
     result = inv.estimate(inv.Transitions(x, x @ SWING * (1 + 20 * size**4)), SQUARE)
     assert not result.contains([0.7, 0])
     assert np.linalg.norm(result.suggest(3).states, axis=1).min() > 0.7
+
+
+def test_noise_that_no_state_withstands_is_named_with_its_remedy():
+    rng = np.random.default_rng(9)
+    assert leaves(record(rng, np.zeros((200, 2)), gust=0.17, steps=500)).mean() > 0.5
+    result = logged(record(rng, SQUARE.sample(50, rng), gust=0.17))
+    assert not result.inner.volume()
+    assert "Widen X" in str(result)
+    assert "for want of data" not in str(result)
