@@ -146,27 +146,29 @@ class _Table:
         self.combined = np.min if formula.inner == whole.worst_case else np.max  # over the loops
         self.counts = np.unique(np.r_[0, np.geomspace(1, whole.steps, 36)].astype(int)).tolist()
         self.variants = np.flatnonzero(np.repeat([may_arrive, may_last], len(self.counts)))
-        self.ranks = np.empty((len(whole.loops), len(self.variants), 0), np.uint8)
-        self.gains, self.successors = np.empty(0), self.ranks
+        # Batches of states, with what is added to their ranks, and the ranks found so far.
+        self.states: list[tuple[Array, Array, list[Array]]] = []
+        self.successors: list[tuple[Array, Array, list[Array]]] = []
+        self.gains = np.empty(0)
 
     def add(self, z: Array, right: Array, weights: Array) -> None:
         """More states, whether a claim about each would be right, and their shares of the set."""
-        ranks = self._ranks(z)
-        ranks += (~right & (ranks > 0)) * np.uint8(0 if self.formula.noisy else _CLEARANCE)
-        self.ranks = np.concatenate([self.ranks, ranks], axis=2)
+        self.states.append((z, ~right * np.uint8(0 if self.formula.noisy else _CLEARANCE), []))
         penalty = _WRONG_IF_NOISY if self.formula.noisy else _WRONG
         self.gains = np.r_[self.gains, np.where(right, weights, -penalty * weights)]
 
     def add_leaks(self, successors: Array) -> None:
         """Penalise a claim on one of the first states, unless its successor is claimed too."""
-        self.successors = self._ranks(successors)
+        self.successors.append((successors, np.zeros(len(successors), np.uint8), []))
 
     def best(self) -> Fitted:
         """The fewest loops that are good enough, and then the first variant that is."""
-        whole = self.whole
+        whole, worths, most = self.whole, dict[int, Array](), self.gains.clip(0).sum()
         count = len(whole.loops)
-        sizes = [size for size in (1, 3, 5, 7, count - whole.delayed) if size < count]
-        worths = {size: self._worth(size) for size in (*sizes, count)}
+        for size in sorted({1, 3, 5, 7, count - whole.delayed, count} & {*range(count + 1)}):
+            if any(most - each.max() <= _GOOD_ENOUGH * (size - k) for k, each in worths.items()):
+                break  # more loops could not repay their cost, even if they made no error
+            worths[size] = self._worth(size)
         size = max(worths, key=lambda size: worths[size].max() - _GOOD_ENOUGH * size)
         by_variant = worths[size].max(axis=1)
         row = np.argmax(by_variant >= by_variant.max() - _GOOD_ENOUGH)
@@ -182,15 +184,19 @@ class _Table:
         level = self.sign * float(_THRESHOLDS[worths[size][row].argmax()])
         return replace(self.formula, rollout=rollout, level=level)
 
-    def _ranks(self, z: Array) -> Array:
+    def _ranks(self, batches: list[tuple[Array, Array, list[Array]]], loops: int) -> Array:
+        """Those of so many loops together, shape (variants, states)."""
         limits = (-np.inf, 0) if self.inner else (0, np.inf)
-        ranks = np.empty((*self.ranks.shape[:2], len(z)), np.uint8)
-        for number in range(len(ranks)):
-            values = np.vstack([*self.whole.by_steps(number, z, self.counts, *limits)])
-            depths = np.maximum(-self.sign * values[self.variants], 1e-300)
-            passed = np.log(depths / -_THRESHOLDS[0]) / np.log(_THRESHOLDS[1] / _THRESHOLDS[0])
-            ranks[number] = (1 + passed).clip(0, len(_THRESHOLDS))
-        return ranks
+        parts = [np.empty((len(self.variants), 0), np.uint8)]
+        for z, clearance, known in batches:
+            for number in range(len(known), loops):
+                values = np.vstack([*self.whole.by_steps(number, z, self.counts, *limits)])
+                depths = np.maximum(-self.sign * values[self.variants], 1e-300)
+                passed = np.log(depths / -_THRESHOLDS[0]) / np.log(_THRESHOLDS[1] / _THRESHOLDS[0])
+                ranks = (1 + passed).clip(0, len(_THRESHOLDS)).astype(np.uint8)
+                known.append(ranks + (ranks > 0) * clearance)
+            parts.append(self.combined(known[:loops], axis=0))
+        return np.hstack(parts)
 
     def _worth(self, loops: int) -> Array:
         """The gain of each variant at each threshold."""
@@ -200,9 +206,7 @@ class _Table:
             sums = np.array([np.bincount(row, gains, size) for row in ranks])
             return sums[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1 : len(_THRESHOLDS) + 1]
 
-        ranks, later = (
-            self.combined(each[:loops], axis=0) for each in (self.ranks, self.successors)
-        )
+        ranks, later = (self._ranks(each, loops) for each in (self.states, self.successors))
         first = ranks[:, : later.shape[1]]
         leak = claimed(first) - claimed(np.minimum(first, later))
         return claimed(ranks) - _LEAK * (leak - MOST_LEAK).clip(0)
