@@ -69,9 +69,9 @@ def better_window(guess: Lookahead, endless: Array, rng: np.random.Generator) ->
         ends += _BORDER * np.ptp(ends, axis=0) * [[-1], [1]]
         cut = is_open & (np.abs(starts) > 0.97) & (starts * [[-1], [1]] > 0) & ~endless
         ends = X.from_unit(np.where(cut, [[-3], [3]], ends))
-    elif guess.share or X.is_windowed:
+    elif X.is_windowed:
         return None
-    else:
+    else:  # too few of X's states stay to show where the set lies
         widths, flat = _lasting_widths(loop.dynamics, ~np.isin(np.arange(X.dim), X.periodic))
         ends, cut = np.where(flat, window, _anchor(room) + widths * [[-1], [1]]), is_open
     too_wide = np.where(is_open.any(axis=0), _ROUGH, _LOOSE) * np.ptp(ends, axis=0) < 2 * X.scale

@@ -181,3 +181,11 @@ def test_a_system_brings_its_own_domain():
 def test_what_cannot_be_done_is_refused(work, message):
     with pytest.raises(ValueError, match=message):
         work()
+
+
+@pytest.mark.parametrize("bound", [3e3, 3e4, 1e5, 3e5])
+def test_a_bound_is_drawn_in_however_few_of_its_states_stay(bound):
+    result = inv.estimate(spiral, inv.Box([-1, -bound], [1, bound]))
+    x = inv.Box([-1, -2], [1, 2]).sample(3000)
+    truth = survives(spiral, lambda y: np.abs(y[:, 0]) <= 1, x)
+    assert (wrong(result.inner, x, truth) < [0.2, 2]).all()
