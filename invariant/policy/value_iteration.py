@@ -24,7 +24,7 @@ _MOST_ENTRIES = 60_000_000  # of the table of basis functions at all successors
 _ROWS_A_CENTRE = 12
 _WIDTH = 1.0  # of the basis functions, in half the spacing of their centres
 _RIDGE = 1e-6  # which keeps the fit from swinging between the rows
-_BEYOND = 0.3  # as many centres again lie round the window
+_BEYOND = 0.3  # times as many centres and rows lie round a window as in it
 _PULL = 0.5  # of the distance from the target
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
@@ -137,23 +137,22 @@ def _terminal_set(
 ) -> TerminalSet | None:
     first, late = searches[0], max(each.late_exit for each in searches)
     is_nominal = [loop.dynamics is loops[0].dynamics for loop in loops]
-    last_to_fail = 0  # the likeliest to fail again
+    last_run = 0  # whose failures ended the last round. It is the likeliest to fail again
 
-    def failures(z: Array, clearance: float) -> Array:
-        nonlocal last_to_fail
+    def failures(z: Array, clearance: float) -> Iterator[Array]:
+        nonlocal last_run
         runs = []
         for k, (loop, each) in enumerate(zip(loops, searches, strict=True)):
             steps = min(2 * each.horizon, max(_PATIENCE * late, each.horizon // 4))
             runs.append((loop.coarse, z if is_nominal[k] else z[k % 3 :: 3], steps))
         if loops[0].coarse is not loops[0]:  # a stride could step over a thin obstacle
             runs.append((loops[0], z, min(first.late_exit, _MOST_STEPS // 8)))
-        for number in sorted(range(len(runs)), key=lambda number: number != last_to_fail):
-            (loop, some, steps), settling = runs[number], number < len(loops)
-            times = exit_times(loop, some, steps, None, relaxation - clearance, settling, True)
-            if len(failed := some[times < np.inf]):
-                last_to_fail = number
-                return failed
-        return z[::3][~np.all([test(z[::3]) for test in tests], axis=0)] if tests else z[:0]
+        for number in sorted(range(len(runs)), key=lambda number: number != last_run):
+            (loop, some, steps), last_run = runs[number], number
+            times = exit_times(loop, some, steps, None, relaxation - clearance, number < len(loops))
+            yield some[times < np.inf]
+        for test in tests:
+            yield z[::3][~test(z[::3])]
 
     unsafe = np.vstack([each.unsafe for each in searches])
     # Each disturbance makes orbits gather in a place of its own.
@@ -171,8 +170,8 @@ def _terminal_set(
 def _dead_ends(loop: Loop, orbits: Orbits, rng: np.random.Generator) -> TerminalSet | None:
     """Ellipsoids round the other places where orbits gather, from which none reaches the target."""
 
-    def settling(z: Array) -> Array:
-        return z[exit_times(loop, z, orbits.horizon, settling=True) == np.inf]
+    def settling(z: Array) -> Iterator[Array]:
+        yield z[exit_times(loop, z, orbits.horizon, settling=True) == np.inf]
 
     settled = orbits.safe.reshape(-1, loop.X.dim)
     return find_terminal_set(loop.X, orbits.stranded, settled, settling, rng)

@@ -63,12 +63,10 @@ def exit_times(
     terminal: Terminal | None = None,
     relaxation: float = 0.0,
     settling: bool = False,
-    some_suffice: bool = False,
 ) -> Array:
     """For rows z of X, the step at which each orbit leaves X: inf if it stays.
 
     With `settling`, it must also stay in the target, if there is one, for the horizon's later half.
-    With `some_suffice`, it stops once exits have come and ceased, and later ones are not found.
     """
     times, rows, done = np.full(len(z), np.inf), np.arange(len(z)), 0
     strides = -(-horizon // loop.stride)
@@ -87,10 +85,8 @@ def exit_times(
             span, parts = min(done + 4, strides - done), []
             for part in loop.over_blocks(still_open, len(rows)):
                 parts.append(part)
-                bar.update(0)
+                bar.update(0)  # shows the bar once it is due
             bar.update(len(rows) - sum(len(own) for own, _ in parts))
             rows, z = (np.concatenate(each, axis=-1).T for each in zip(*parts, strict=True))
             done += span
-            if some_suffice and 0 < times[times < np.inf].max(initial=0) < done * loop.stride / 2:
-                break
     return times

@@ -5,7 +5,7 @@ It need not be invariant. Its states must be safe, and safe orbits must pass thr
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -73,7 +73,7 @@ def find_terminal_set(
     X: Domain,
     safe: Array,
     unsafe: Array,
-    failures: Callable[[Array], Array],
+    failures: Callable[[Array], Iterable[Array]],
     rng: np.random.Generator,
 ) -> TerminalSet | None:
     """Cover safe orbits with ellipsoids, and shrink them until no state tried in them is unsafe.
@@ -82,7 +82,7 @@ def find_terminal_set(
         X: The states allowed, in unit coordinates.
         safe: Snapshots of safe orbits, shape (times, orbits, n).
         unsafe: States that are known to leave X.
-        failures: Gives the unsafe states that it finds among some states, or on their orbits.
+        failures: Gives the unsafe ones among some states, for each of its tests in turn.
     """
     if X.is_windowed:  # orbits that go on for ever gather nowhere
         safe = safe[:, (np.abs(safe - safe.clip(*X.reach)) <= _OVERHANG).all(axis=(0, 2))]
@@ -113,16 +113,20 @@ def find_terminal_set(
 
     if len(unsafe):
         radii = shrunk(unsafe := rng.permutation(unsafe)[:_MOST_UNSAFE])
-    for _ in range(_ROUNDS):
+    for rounds_left in reversed(range(_ROUNDS)):
         if not len(chosen := _cover(gaps < radii[:, None, None])):
             return None
         found = TerminalSet(metric, centers[chosen], radii[chosen], X.periodic)
         worst = unsafe[np.argsort(found(unsafe))[:100]]
-        failed = failures(_probes(X, found, spots[chosen], worst, rng))
-        if len(failed):
-            radii, unsafe = shrunk(failed), np.vstack([worst, failed])
-        # Unsafe states a little nearer than before are no cause to doubt an ellipsoid.
-        if (sound := radii[chosen] > 0.9 * found.radii).all():
+        sound, unsafe = np.ones(len(chosen), bool), worst
+        for failed in failures(_probes(X, found, spots[chosen], worst, rng)):
+            if len(failed):
+                radii, unsafe = shrunk(failed), np.vstack([unsafe, failed])
+            # Unsafe states a little nearer than before are no cause to doubt an ellipsoid.
+            sound = radii[chosen] > 0.9 * found.radii
+            if rounds_left and not sound.all():  # the ellipsoids that are kept must pass every test
+                break
+        if sound.all():
             break
     chosen = chosen[sound]
     return replace(found, centers=centers[chosen], radii=radii[chosen]) if len(chosen) else None

@@ -29,7 +29,7 @@ _CLEARANCE = 2  # thresholds that are kept from a wrong claim, as others like it
 # Penalties, against 1 for the share of the set on which no claim is made:
 _WRONG = 300  # for the share that is claimed wrongly
 _WRONG_IF_NOISY = 120
-_WRONG_ON_EDGE = 4  # for the share of states near the claim's edge that are
+_WRONG_ON_EDGE = 12  # for the share of states near the claim's edge that are
 _LEAK = 40  # for the share of inner that leaves inner in one step, beyond this:
 MOST_LEAK = 4e-4
 _GOOD_ENOUGH = 1e-3  # of the set's volume: a longer formula must gain more than this

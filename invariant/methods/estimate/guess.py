@@ -27,10 +27,8 @@ def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
     if not identified.members or strict.share > 0.98:
         return strict
     # Orbits may come to rest on X's edge, and the model's error may put that place just outside.
-    z, error = (
-        nominal.problem.sample(500, rng)[0],
-        _disagreement(identified).mean(axis=(1, 2)).max(),
-    )
+    z = nominal.problem.sample(500, rng)[0]
+    error = _disagreement(identified).mean(axis=(1, 2)).max()
     worst = 0.0 if identified.error is None else float(identified.error.max())
     relaxation = min(max(30 * float(error), worst), _MOST_RELAXATION)
     steps, terminal = min(strict.horizon, 2000), strict.terminal

@@ -167,7 +167,11 @@ class SafetyFilter:
         z = rollout.loops[0].X.sample(3000, rng)
         doubted, terminal = shallow(z), rollout.terminal
         core = find_terminal_set(
-            rollout.loops[0].X, z[None, ~doubted][:, :500], z[doubted], lambda y: y[shallow(y)], rng
+            rollout.loops[0].X,
+            z[None, ~doubted][:, :500],
+            z[doubted],
+            lambda y: [y[shallow(y)]],
+            rng,
         )
         if core is None or terminal is None:
             return rollout
