@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import invariant as inv
 from invariant import storage
 from invariant.bases import Splines
+from invariant.policy.laws import Greedy, Steady
 from invariant.storage import schema
 
 X = inv.Box([-1, -1], [1, 1])
@@ -59,6 +60,15 @@ def test_a_file_of_the_first_format_still_opens():
     assert found.value([[3, 0], [9, 4]]) == pytest.approx([-0.25, 2 + 4 * np.log(4) - 0.25])
     assert found.contains([[3, 0], [3, -1], [3, 1.9]]).tolist() == [True, False, False]
     assert found.names == ("heading", "height")
+
+
+def test_only_the_optional_fields_may_be_left_out():
+    entries, arrays = schema.encode(Greedy(Steady(np.ones(2)), np.eye(2), 3.0))
+    del entries["objects"][-1]["reach"]
+    assert schema.decode(entries, arrays).reach == 1
+    del entries["objects"][-1]["options"]
+    with pytest.raises(KeyError):
+        schema.decode(entries, arrays)
 
 
 def test_the_schema_is_the_documented_one():

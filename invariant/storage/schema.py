@@ -83,6 +83,10 @@ KINDS = {
         "names identified=_identified seed=_seed known=_known",
     ),
 }
+_OPTIONAL = (
+    ("loop", "doubt"),
+    ("greedy", "reach"),
+)  # fields that a file may leave at their defaults
 _BY_PLACE = {f"invariant.{place}": kind for kind, (place, _) in KINDS.items()}
 
 
@@ -148,9 +152,12 @@ def decode(header: Mapping[str, Any], archive: Mapping[str, Array]) -> Any:
         return value
 
     for entry in header["objects"]:  # each refers to earlier ones only
-        objects.append(
-            build(entry["kind"], {name: decoded(entry[name]) for name in fields(entry["kind"])})
-        )
+        names = [
+            name
+            for name in fields(entry["kind"])
+            if name in entry or (entry["kind"], name) not in _OPTIONAL
+        ]
+        objects.append(build(entry["kind"], {name: decoded(entry[name]) for name in names}))
     return decoded(header["content"])
 
 
