@@ -23,7 +23,7 @@ from invariant.arrays import blocks
 T = TypeVar("T")
 
 _THREADS = min(os.cpu_count() or 1, 4)  # more would only queue for the interpreter's lock
-_LEAST_WORK = 5e5  # nanoseconds a block and step: shorter array operations hardly let go of it
+_LEAST_WORK = 1e6  # nanoseconds a block and step: shorter array operations hardly let go of it
 
 _libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 _in_a_thread = ContextVar("in_a_thread", default=False)

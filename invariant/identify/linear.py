@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dgeqrt
 
 from invariant.arrays import Array, blocks, in_blocks, times
 from invariant.bases import Splines
@@ -17,6 +18,7 @@ from invariant.identify.multiquadrics import Multiquadrics
 Terms = Monomials | SomeMonomials | Multiquadrics | Splines
 
 _COSTS = {Splines: 3.0, Multiquadrics: 1.5}  # of a logarithm and a root, where a product costs 0.5
+_PANEL = 32  # columns of LAPACK's recursive QR, which is a quarter faster here than NumPy's
 _DEPENDENT = 1e-13  # a column with a smaller square left is a sum of the others
 
 
@@ -46,7 +48,8 @@ class LeastSquares:
         upper = np.eye(terms.size, terms.size + targets.shape[1]) * ridge * np.sqrt(len(samples))
         for rows in blocks(len(samples), max(8 * terms.size, 4000)):
             block = np.c_[terms.values(samples.points[rows]), targets[rows]]
-            upper = np.linalg.qr(np.vstack([upper, block]), "r")
+            both = np.vstack([upper, block])
+            upper = np.triu(dgeqrt(min(_PANEL, *both.shape), both)[0][: both.shape[1]])
         self.factor, self._right = upper[: terms.size, : terms.size], upper[:, terms.size :]
 
     def model(self, terms: Terms | None = None) -> Linear:

@@ -13,7 +13,7 @@ import numpy as np
 from invariant.arrays import Array, by_columns
 from invariant.bases.polynomial import exponents
 
-_TABLE = 150_000  # values at a time: fewer waste time on calls, and more outgrow the cache
+_TABLE = 380_000  # values at a time: fewer waste time on calls, and more outgrow the cache
 
 
 class _Products(ABC):

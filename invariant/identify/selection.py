@@ -37,6 +37,7 @@ STAND_IN = 3e-5  # likewise, for a model whose answers are checked against the m
 FOR_SLOPES = 3e-4  # and for one that only guides the search for a policy
 _CLOSE = 5  # times such an error: not worth the time of another family
 _PROGRESS = 0.8  # a family goes on while two batches bring its error down to this share
+_DEAR = 100  # nanoseconds a row: a batch of such models has to keep that pace alone
 _WORTH_THINNING = 0.5  # of a dense polynomial's cost, as selected terms are each slower to compute
 _DRAWS = 4  # of the bootstrap. Each gives two members, on either side of the fit
 _SLIGHT = 3e-4  # of a typical target: for a smaller error one draw is enough
@@ -131,7 +132,11 @@ def _try_families(samples: Samples, enough: float) -> list[tuple[Candidate, Arra
             least = min((misses for _, misses in tried), key=np.mean)
             errors.append(min([errors[-1], *(misses.mean() for _, misses in judged)]))
             log.debug("Held-out error %.3g, up to: %s.", errors[-1], batch and batch[-1].name)
-            if least.mean() < enough or errors[-1] > _PROGRESS * errors[-3]:
+            is_dear = any(each.model.cost > _DEAR for each in batch)
+            slowed = errors[-1] > _PROGRESS * errors[-3] or (
+                is_dear and errors[-1] > _PROGRESS**0.5 * errors[-2]
+            )
+            if least.mean() < enough or slowed:
                 break
         if family is dense_polynomials and least.mean() <= _CLOSE * enough:
             tried += [*_with_fewer_terms(train, test, tried, enough)]

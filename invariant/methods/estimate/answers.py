@@ -112,14 +112,17 @@ class Answers:
         doubted = labels.identified.members or labels.identified.has_gaps or unknown
         if labels.guess.settled and not doubted:
             return 0.0
-        z = self.X.unit.sample(_UNDECIDED_SAMPLES, self._rng(4))
+        z = self.X.unit.sample(count := _UNDECIDED_SAMPLES, self._rng(4))
         if not labels.why_none_is_sure():
-            z = z[~labels.pessimistic.first.holds(z)]
+            if not (sure := labels.pessimistic).tests and self._pool_size(sure) >= count:
+                z = self._pool(sure, 0).z[:count][~self._pool(sure, 0).safe[:count]]
+            else:
+                z = z[~sure.first.holds(z)]
         if not unknown:
             # States that other inputs might save are not undecided for want of data.
             tests = labels.optimistic.tests[: len(labels.identified.members)]
             z = z[replace(labels.optimistic, tests=tests).holds(z)]
-        return len(z) / _UNDECIDED_SAMPLES
+        return len(z) / count
 
     @property
     def volume_samples(self) -> int:
