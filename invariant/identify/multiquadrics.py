@@ -9,7 +9,7 @@ import numpy as np
 
 from invariant.arrays import Array, by_columns
 
-_TABLE = 100_000  # values at a time, which then stay in the cache
+_TABLE = 200_000  # values at a time, which then stay in the cache
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,8 @@ _NEAR_TARGET = 0.15  # half-widths: an orbit is too short to settle, so it need 
 _LOST = 0.4  # half-widths outside X
 _LATE = 0.25  # the weight of an exit in the last interval
 _SHARPNESS = 40  # of the soft maximum over the margins
-_DEAR = 100  # nanoseconds: the slopes of a dearer model serve for two intervals each
+_DEAR = 100  # nanoseconds: the slopes of a dearer interval also serve for the next one
+_SLIGHT = 0.03  # of the largest weight along an orbit
 _MOST_ADJOINT = 30  # an unstable orbit's grows without end, and would drown all the others
 
 
@@ -93,8 +94,11 @@ class Planner:
     def cost(self) -> float:
         """About the nanoseconds for one orbit and its slopes, apart from the feedback."""
         problem = self.dynamics.problem
-        each = min(self.hold, 4) * (self.dynamics.cost + 6 * problem.X.dim)
-        return self.intervals * (2 + problem.X.dim + problem.action_dim) * each
+        return self.intervals * (2 + problem.X.dim + problem.action_dim) * self._interval_cost
+
+    @cached_property
+    def _interval_cost(self) -> float:
+        return min(self.hold, 4) * (self.dynamics.cost + 6 * self.dynamics.problem.X.dim)
 
     def advance(self, z: Array, a: Array) -> tuple[Array, Array]:
         problem = self.dynamics.problem
@@ -148,7 +152,7 @@ class Planner:
         dynamics, (intervals, count, _) = self.dynamics, run.actions.shape
         X, n, m = dynamics.problem.X.unit, dynamics.problem.X.dim, dynamics.problem.input_dim
         points = np.concatenate([run.states[:-1], run.actions], axis=2)
-        every = 1 + (dynamics.cost > _DEAR and self.pace < 0.5)
+        every = 1 + (self._interval_cost > _DEAR and self.pace < 0.5)
         cost = dynamics.cost * dynamics.is_own_code
 
         def jacobians(function: Callable[[Array], Array], at: Array, cost: float = 0) -> Array:
@@ -163,7 +167,8 @@ class Planner:
         at_ends = X.margin(run.states[1:].reshape(-1, n)).reshape(intervals, count)
         limited = dynamics.violation(run.states[0], run.actions[0]) is not None
         # Few margins have any weight, and only some of those come from other limits than X's.
-        binds = (run.margins > at_ends) & (np.abs(weights) > 1e-4) & (at_ends < _LOST)
+        weighty = np.abs(weights) > (_SLIGHT * np.abs(weights).max(axis=0)).clip(1e-4)
+        binds = (run.margins > at_ends) & weighty & (at_ends < _LOST)
         if (limited or dynamics.problem.continuous) and binds.any():
             margins = slopes(lambda p: self.advance(p[:, :n], p[:, n:])[1][:, None], points[binds])
             on_states[binds], direct[binds] = 0, margins[1][:, 0]

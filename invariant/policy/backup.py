@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _LINEAR_ITERATIONS = 60
 _ITERATIONS_A_STATE, _MOST_ITERATIONS = 100, 1200
 _JUDGING_WORK = 1e8  # nanoseconds for the states on which policies are compared
+_FEWEST_JUDGED = 3000  # states
 _FIRMER = (1.5, 3.0)  # times the trained gains, as tanh is slow to reach the extreme inputs
 _BEATEN = 1e-3  # of the set: a policy is beaten if an optimiser saves more states
 _MANY_LATE = 0.02  # of the set, or if more leave X just after the planner's horizon
@@ -85,7 +86,7 @@ def _steered(
     middle, reach = inputs.origin, (inputs.upper - inputs.lower) / 2
     regulator = find_regulator(planner.dynamics, planner.hold, rng)
     orbit_cost = planner.intervals * (planner.dynamics.cost + 30 * X.dim) * len(loops)
-    z = X.unit.sample(int(np.clip(_JUDGING_WORK / orbit_cost, 3000, 20_000)), rng)
+    z = X.unit.sample(int(np.clip(_JUDGING_WORK / orbit_cost, _FEWEST_JUDGED, 20_000)), rng)
 
     def under(policy: Model) -> list[Loop]:
         return [replace(loop, policy=policy) for loop in loops]
@@ -120,8 +121,9 @@ def _steered(
         greedy, adversary = iterate_values(planner, middle, reach, pushes, rng)
         if len(pushes) > 1:
             loops = [replace(loops[0], disturbance=adversary), *loops]
-            tried = {(law := best()): worth(law)}
         tried[greedy] = worth(greedy)
+        if len(pushes) > 1 and (law := best()) is not greedy:  # it has yet to meet that adversary
+            tried = {greedy: tried[greedy], law: worth(law)}
         beaten = _can_be_beaten(planner, under(best()), z)
     if beaten and not quick:
         network = with_layers(linear, 32 if X.dim <= 6 else 8 * min(X.dim, 12), rng)
@@ -167,6 +169,8 @@ def _peaks(planner: Planner, loops: list[Loop], z: Array, runs: int = 1) -> Arra
 
 def _can_be_beaten(planner: Planner, loops: list[Loop], z: Array) -> bool:
     """Whether other inputs save more than a few of the states that the policy loses."""
+    work = planner.intervals * sum(loop.cost for loop in loops)
+    z = z[: max(int(_JUDGING_WORK / work), _FEWEST_JUDGED)]
     peaks = planner.urgencies(loops, z).max(axis=0)
     lost = np.argsort(peaks)[np.count_nonzero(peaks <= 0) :]
     tried = np.unique(np.r_[lost[:60], lost[: len(lost) // 2 : 1 + len(lost) // 120]])

@@ -10,8 +10,11 @@ import numpy as np
 from invariant.arrays import Array, chosen, clip, in_blocks, times
 from invariant.domains import Ball, Box, Domain, Finite, Polytope
 from invariant.dynamics import Model
+from invariant.identify.linear import Linear
+from invariant.identify.multiquadrics import Multiquadrics
 
 OVERDRIVE = 1.04  # times tanh, so that a law reaches the very limits of its domain
+_MANY = 100  # points, from which two passes over them pay
 _BLOCK = 100_000  # values of a layer at a time, which then stay in the cache
 
 
@@ -69,8 +72,25 @@ class Greedy(Model):
     reach: float = 1.0
 
     def __call__(self, points: Array) -> Array:
-        best = self.scores(clip(points, -self.reach, self.reach)).T.real.argmax(axis=0)
+        points = clip(points, -self.reach, self.reach).real
+        if len(points) < _MANY or self._in_single_precision is None:
+            best = self.scores(points).T.argmax(axis=0)
+        else:
+            rough, error = self._in_single_precision
+            best = (scores := rough(points.astype(np.float32)).T).argmax(axis=0)
+            close = np.flatnonzero((scores >= scores.max(axis=0) - error).sum(axis=0) > 1)
+            best[close] = self.scores(points[close]).argmax(axis=1)
         return chosen(self.options[:, :, None], best).T
+
+    @cached_property
+    def _in_single_precision(self) -> tuple[Model, float] | None:
+        """Scores that are twice as quick, and a lead that their rounding cannot explain."""
+        exact = self.scores
+        if not (isinstance(exact, Linear) and isinstance(exact.terms, Multiquadrics)):
+            return None
+        rough = Linear(exact.terms, exact.coefficients.astype(np.float32))
+        points = exact.terms.centers
+        return rough, 4 * float(np.abs(rough(points.astype(np.float32)) - exact(points)).max())
 
     @property
     def cost(self) -> float:

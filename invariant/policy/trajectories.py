@@ -49,7 +49,7 @@ class TrajectorySearch:
         peaks, doubts = np.empty((2, len(z)))
         planner = self.planner
         actions = np.empty((planner.intervals, len(z), planner.dynamics.problem.action_dim))
-        starts = planner.urgencies(self.loops, z)
+        starts = planner.urgencies(self.loops, z) if len(self.loops) > 1 else np.zeros((1, len(z)))
         start = (starts if self.loops[0].disturbance else -starts).argmax(axis=0)
 
         def fill(block: slice) -> int:

@@ -7,10 +7,12 @@ from scipy.linalg import solve_discrete_are
 import invariant as inv
 from invariant.data import Simulator
 from invariant.dynamics import Simulated
+from invariant.identify.linear import Linear
+from invariant.identify.multiquadrics import Multiquadrics
 from invariant.policy import Planner, TrajectorySearch
 from invariant.policy.adversaries import steady_pushes
 from invariant.policy.choices import choices
-from invariant.policy.laws import Steady
+from invariant.policy.laws import Greedy, Steady
 from invariant.policy.regulator import find_regulator
 from invariant.problem import Problem
 from invariant.rollout import Loop
@@ -58,3 +60,12 @@ def test_the_choices_in_a_ball_reach_its_rim_and_no_further(dim):
     lengths = np.linalg.norm(choices(inv.Ball([0] * dim, 2), [3] * dim), axis=1)
     assert lengths.max() == pytest.approx(1)
     assert lengths.min() == 0
+
+
+@pytest.mark.parametrize("lead", [1, 1e-7])
+def test_many_points_get_the_options_with_the_highest_exact_scores(lead):
+    rng = np.random.default_rng(0)
+    terms, points = Multiquadrics(rng.uniform(-1, 1, (80, 3)), 0.2), rng.uniform(-1, 1, (3000, 3))
+    scores = Linear(terms, rng.normal(size=(84, 1)) + lead * rng.normal(size=(84, 4)))
+    chosen = Greedy(scores, np.arange(4.0)[:, None])(points)[:, 0]
+    assert (chosen == scores(points).argmax(axis=1)).all()

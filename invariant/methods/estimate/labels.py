@@ -17,7 +17,7 @@ from invariant.methods.estimate.holes import without_harmless_holes
 from invariant.methods.estimate.replay import Replay
 from invariant.policy import Planner, TrajectorySearch
 from invariant.policy.choices import choices
-from invariant.policy.laws import Steady
+from invariant.policy.laws import Greedy, Steady
 from invariant.rollout import Lookahead, Loop, TerminalSet, follow, look_ahead
 
 _RISK_HORIZON = 500  # steps, or about so many strides where steps are short
@@ -25,6 +25,7 @@ _MODELLED_BULGE = 3e-3  # half-widths of a flow off its chords, which the level 
 _MEMBERS_WITH_DISTURBANCES = 4  # as each runs under every disturbance
 # So many places get so many runs each. At the risk that inner allows, hardly any would leave X.
 _PLACES, _REPLAYS, _TOO_MANY = 50, 40, 4
+_FOR_GAPS = " The model may be wrong about that, as the data have gaps. Record more."
 TOO_NOISY = (
     "From every state, what the model failed to predict in the data leads out of X too often. "
     'Widen X, log what disturbs the system, or pass noise="sensor" if only the readings are noisy.'
@@ -92,7 +93,9 @@ class Labels:
         tests: list[tuple[Callable[[Array], Array], float]] = []
         if problem.W:
             planner = Planner(self.models[0], aims=False)
-            search = TrajectorySearch(planner, self.through(self.models[0], loops), helpful=False)
+            # Value iteration's adversary has already weighed the steady pushes against each other.
+            starts = loops[:1] if isinstance(loops[0].disturbance, Greedy) else loops
+            search = TrajectorySearch(planner, self.through(self.models[0], starts), helpful=False)
             tests.append((search, search.cost))
         members = identified.members[: _MEMBERS_WITH_DISTURBANCES if problem.W else None]
         loops += tuple(loop.coarse for member in members for loop in self.through(member, loops))
@@ -161,9 +164,11 @@ class Labels:
         steered = self.identified.nominal.problem.U is not None
         aim = " and bring it to the target" if self.identified.nominal.problem.T else ""
         if not self.guess.share:
+            remedy = _FOR_GAPS * self.identified.has_gaps
             if steered:
-                return f"The search found no inputs that keep any state in X{aim}."
-            return f"Every state tried leaves X{', or does not settle in the target' * bool(aim)}."
+                return f"The search found no inputs that keep any state in X{aim}.{remedy}"
+            missed = ", or does not settle in the target" * bool(aim)
+            return f"Every state tried leaves X{missed}.{remedy}"
         if not self.guess.settled:
             return f"Orbits were still leaving X, or drifting, after {self.guess.horizon:,} steps."
         if self._is_too_noisy:
