@@ -105,12 +105,12 @@ class Simulated(Dynamics):
 
     def on_the_way(self, z: Array, a: Array, move: Array) -> Array | None:
         chord = super().on_the_way(z, a, move)
-        if not self.problem.continuous or (parts := self.parts(_EXACT_BULGE)) == 1:
+        if not self.problem.continuous or (parts := self._exact_parts) == 1:
             return chord
         X = self.problem.X.unit
-        margin = worst_of(X.margin(z), X.margin(z + move), chord)
+        margin = worst_of(X.margin(z), last := X.margin(z + move), chord)
         doubt = np.inf if self.problem.constraints else 2 * self._bulges.max()
-        if len(rows := np.flatnonzero((margin > -doubt) & (X.margin(z + move) <= doubt))):
+        if len(rows := np.flatnonzero((margin > -doubt) & (last <= doubt))):
             margin[rows] = self._in_parts(self._exact_part, parts, z[rows], a[rows], move[rows])
         return margin
 
@@ -130,8 +130,12 @@ class Simulated(Dynamics):
         return Simulated(self.problem, Simulator(flow.part(parts), simulator.workers))
 
     @cached_property
+    def _exact_parts(self) -> int:
+        return self.parts(_EXACT_BULGE)
+
+    @cached_property
     def _exact_part(self) -> Simulated:
-        return self.part(self.parts(_EXACT_BULGE))
+        return self.part(self._exact_parts)
 
     @cached_property
     def _bulges(self) -> Array:
