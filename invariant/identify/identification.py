@@ -197,7 +197,7 @@ def _with_gaps(
         seen = seen.clip(*problem.X.reach)
         z = seen.mean(axis=0) + z * np.ptp(seen, axis=0) / 2
         found = replace(found, extent=seen if Gaps.beyond(problem.X, seen, 1).cost else None)
-    if inputs := _recorded_range(pairs, nominal.free):
+    if inputs := _recorded_range(pairs, exits, nominal.free):
         a = inputs.origin + a * (inputs.upper - inputs.lower) / 2
         found = found.noting("The recorded inputs cover only part of U, and inner uses no others.")
     samples, probes = pairs.samples(nominal.free), nominal.points(z, a)
@@ -215,10 +215,13 @@ def _with_gaps(
     return replace(found, gaps=gaps, inputs=inputs)
 
 
-def _recorded_range(pairs: Pairs, free: tuple[int, ...]) -> Box | None:
+def _recorded_range(pairs: Pairs, exits: Array, free: tuple[int, ...]) -> Box | None:
+    """`exits` are the regressors of the pairs that overflowed, whose inputs were tried too."""
     if pairs.problem.U is None:
         return None
     whole, ends = pairs.problem.U.unit, np.array([pairs.a.min(axis=0), pairs.a.max(axis=0)])
+    tried = np.r_[ends[:, free], exits[:, exits.shape[1] - len(free) :]]
+    ends[:, free] = tried.min(axis=0), tried.max(axis=0)
     bounds = np.array([whole.lower, whole.upper])
     # Uniform points of a ball or a polytope, too, seldom come near its bounding box.
     usual = whole.sample(min(len(pairs), 20_000) // 12 + 1)

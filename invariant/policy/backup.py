@@ -96,7 +96,7 @@ def _steered(
         peaks = _peaks(planner, under(policy), z, _MOST_RUNS)
         kind, kept = type(policy).__name__, 100 * np.mean(peaks <= 0)
         log.info("Backup policy: %s of cost %d keeps %.4g%% of X.", kind, policy.cost, kept)
-        return float(np.mean(peaks <= 0) - 1e-4 * peaks.mean())
+        return float(np.mean(peaks <= 0) - 1e-4 * np.tanh(peaks).mean())
 
     # Saturating each axis first would draw all inputs of a ball or a polytope to a few corners.
     span = reach if isinstance(U, Box | Finite) or (reach < 1).any() else 2.5 * reach

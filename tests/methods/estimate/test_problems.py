@@ -189,3 +189,12 @@ def test_a_bound_is_drawn_in_however_few_of_its_states_stay(bound):
     x = inv.Box([-1, -2], [1, 2]).sample(3000)
     truth = survives(spiral, lambda y: np.abs(y[:, 0]) <= 1, x)
     assert (wrong(result.inner, x, truth) < [0.2, 2]).all()
+
+
+def test_inputs_that_ended_in_a_fall_count_as_recorded():
+    def step(x, u):
+        return np.where(np.abs(u + 0.5 * x) > 0.2, INF, 1.2 * x + u)
+
+    result = inv.estimate(inv.sample(step, FORCE, 3000, inputs=FORCE), FORCE, inputs=FORCE)
+    assert "only part of U" not in str(result)
+    assert result.inner.contains(FORCE.sample(500)).mean() > 0.9
