@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from invariant.arrays import Array, blocks, in_blocks
+from invariant.cores import over_blocks
 from invariant.domains import Domain
 
+_SHARED_ROWS = 2**14  # that a thread takes at a time
 _CACHED_ENTRIES = 40_000  # a block of features and its work space stay in the processor's cache
 
 
@@ -33,6 +35,11 @@ class Features(ABC):
         """How many rows count as a few."""
         return max(_CACHED_ENTRIES // self.size, 32)
 
+    @property
+    def cost(self) -> float:
+        """The nanoseconds for a row, if threads may share the rows. Else 0."""
+        return 0.0
+
     def __call__(self, z: Array) -> Array:
         result = np.empty((len(z), self.size), z.dtype)
         for rows in blocks(len(z), self.block):
@@ -41,7 +48,13 @@ class Features(ABC):
 
     def combine(self, z: Array, coefficients: Array) -> Array:
         """Σ cⱼφⱼ(z), without ever holding all the features."""
-        return in_blocks(lambda rows: self.values(rows) @ coefficients, z, self.block)
+
+        def sums(part: slice) -> Array:
+            return in_blocks(lambda rows: self.values(rows) @ coefficients, z[part], self.block)
+
+        if len(z) <= _SHARED_ROWS:
+            return sums(slice(None))
+        return np.concatenate([*over_blocks(sums, len(z), _SHARED_ROWS, self.cost)])
 
     def gradient(self, z: Array, coefficients: Array) -> Array:
         return in_blocks(lambda rows: self.slopes(rows, coefficients), z, self.block)

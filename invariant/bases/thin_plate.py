@@ -73,6 +73,10 @@ class Splines(Features):
     def size(self) -> int:
         return len(self.centers) + self.centers.shape[1] + 1
 
+    @property
+    def cost(self) -> float:
+        return 5.0 * self.size
+
     def values(self, z: Array) -> Array:
         squares = self._squares(z)
         result = np.log(squares)
