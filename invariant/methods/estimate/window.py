@@ -74,6 +74,8 @@ def better_window(guess: Lookahead, endless: Array, rng: np.random.Generator) ->
     else:  # too few of X's states stay to show where the set lies
         widths, flat = _lasting_widths(loop.dynamics, ~np.isin(np.arange(X.dim), X.periodic))
         ends, cut = np.where(flat, window, _anchor(room) + widths * [[-1], [1]]), is_open
+        if guess.share and (_LOOSE * widths < X.scale).all():
+            return None  # a tiny set, and not one loose bound: outer can still rule out the rest
     too_wide = np.where(is_open.any(axis=0), _ROUGH, _LOOSE) * np.ptp(ends, axis=0) < 2 * X.scale
     moved = (too_wide | cut.any(axis=0)) & ~endless
     return _windowed(X, moved, ends) if moved.any() else None
