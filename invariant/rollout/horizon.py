@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from invariant.arrays import Array
-from invariant.bases import embed
-from invariant.domains.windowed import ENDLESS
 from invariant.progress import progress
+from invariant.rollout.drift import trouble_ahead
 from invariant.rollout.loop import Loop
 from invariant.rollout.orbits import exit_times, follow
 
@@ -20,7 +19,7 @@ _SETTLING = 2000  # orbits that are followed to the target
 _SNAPSHOTS = 12  # in each round
 _CHECKED_ROUNDS = (5, 6, 7)  # whose exits come so late that the strides' errors may be their cause
 _HARMLESS = 1e-4  # half-widths: if the strides' errors add up to less, they explain no exit
-_STILL = 1e-9  # half-widths a step: slower drift is rounding
+_THIN_TAIL = 0.01  # of the orbits: so many may leave in the last round, as where none is damped
 
 
 class StridesDrift(Exception):
@@ -89,11 +88,12 @@ def search_horizon(
             alive, share, done = alive[rows], share * kept, done + span
             if done >= most:
                 settled = not len(alive) or (
-                    kept > 0.99 and _trouble_ahead(loop, z[:_FEW], 96 * unit, most) != np.inf
+                    kept > 1 - _THIN_TAIL
+                    and not trouble_ahead(loop, z[:_FEW], 96 * unit, most, despite_exits=True)
                 )
                 break
             if kept == 1 and done >= due:
-                trouble = _trouble_ahead(loop, z[:_FEW], max(3 * done, 96 * unit), most, relaxation)
+                trouble = trouble_ahead(loop, z[:_FEW], max(3 * done, 96 * unit), most, relaxation)
                 due, settled = done + trouble, trouble != np.inf
                 if trouble in (0, np.inf):
                     break
@@ -143,37 +143,3 @@ def _time_to_settle(loop: Loop, z: Array, span: int, most: int, relaxation: floa
             break
         done, span = done + span, 2 * span
     return wait
-
-
-def _trouble_ahead(loop: Loop, z: Array, least: int, most: int, relaxation: float = 0.0) -> float:
-    """Strides until one of these orbits leaves X: 0 if they settle, and inf if they drift on.
-
-    They drift if the range that they sweep keeps growing at a steady speed.
-    """
-
-    def gauges(z: Array) -> Array:
-        if loop.policy:  # a steered orbit may wander where it is far from the edge
-            return loop.X.margin(z).clip(-0.25)[:, None]
-        if loop.X.is_windowed:  # a drift towards an infinite bound does no harm
-            z = z * (np.abs(loop.X.unit_bounds).min(axis=0) < 1.5 * ENDLESS)
-            z = z.clip(
-                *np.where(np.abs(loop.X.unit_bounds) > ENDLESS, loop.X.reach, loop.X.unit_bounds)
-            )
-        return np.c_[points := embed(z, loop.X.periodic), -points]
-
-    done, span = 0, least // 7
-    extents: list[Array] = []
-    while done < max(most, least):
-        extent = np.full(gauges(z).shape, -np.inf)
-        for gone, _, moved in follow(loop, z, span, None, relaxation):
-            done += 1
-            if len(gone):
-                return done
-            np.maximum(extent, gauges(moved), out=extent)
-        z, span, extents = moved, 2 * span, [*extents[-2:], extent]
-        if len(extents) == 3:
-            earlier, later = np.diff(extents, axis=0)
-            steady = (later > 1.6 * earlier) & (later < 3 * earlier)  # as the span doubled
-            if (steady & (later > _STILL * span * loop.stride)).mean(axis=0).max(initial=0) < 0.15:
-                return 0
-    return np.inf

@@ -92,3 +92,43 @@ def test_the_drift_of_long_strides_is_not_taken_for_an_exit():
     assert orbits.share == pytest.approx(
         np.mean(rate**2 / 2 + 3.5 * (1 - np.cos(angle)) < 3.1**2 / 2), abs=0.04
     )
+
+
+def beside_a_stable_state(rate):
+    return lambda x: x * np.array([0.6, 1]) + np.array([0, rate])
+
+
+def behind_a_transient(rate):
+    return lambda x: beside_a_stable_state(rate)(x @ turning(1) * [1.6, 1]) @ turning(-1)
+
+
+def in_a_tenth_of_X(rate):
+    """The first state settles at −0.2 or at 0.95. Only near 0.95 does the second one rise."""
+
+    def step(x):
+        a, b = x.T
+        return np.c_[
+            a - 0.2 * (a + 0.2) * (a - 0.8) * (a - 0.95), np.where(a > 0.8, b + rate, b / 2)
+        ]
+
+    return step
+
+
+@pytest.mark.parametrize("rate", [3e-8, 1e-6])
+@pytest.mark.parametrize("drifting", [beside_a_stable_state, behind_a_transient, in_a_tenth_of_X])
+def test_a_slow_drift_is_seen(drifting, rate):
+    loop = Loop(Simulated(Problem(SQUARE), Simulator(drifting(rate))))
+    assert not search_horizon(loop, np.random.default_rng(0), 4000, 2**12).settled
+
+
+@pytest.mark.parametrize("resting", [beside_a_stable_state, behind_a_transient, in_a_tenth_of_X])
+def test_a_line_of_rest_points_is_no_drift(resting):
+    loop = Loop(Simulated(Problem(SQUARE), Simulator(resting(0))))
+    assert search_horizon(loop, np.random.default_rng(0), 4000, 2**12).settled
+
+
+def test_no_state_is_safe_if_one_that_no_input_reaches_drifts():
+    def step(x, u):
+        return np.c_[1.1 * x[:, 0] + 0.2 * u[:, 0], x[:, 1] + 3e-7]
+
+    assert inv.estimate(step, SQUARE, inputs=inv.Box([-1], [1])).inner.volume() == 0
