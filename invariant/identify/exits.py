@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from invariant.arrays import Array
 from invariant.dynamics import FAR, Model
 from invariant.identify.base import Samples
+from invariant.identify.local import neighbours, spacing
 from invariant.identify.noise import Offset
 from invariant.identify.selection import learn
 
@@ -19,7 +20,7 @@ def find_exits(points: Array, reach: Array) -> Array:
     exits = reach > FAR
     rows = np.flatnonzero(exits)
     if rows.size:
-        near = KDTree(points, balanced_tree=False).query(points[rows], min(9, len(points)))[1]
+        near = neighbours(points, points[rows], min(9, len(points)))[1]
         exits[rows] = (reach[near] > FAR / 4).sum(axis=1) > 2
     return exits
 
@@ -32,9 +33,9 @@ def exit_limits(points: Array, exits: Array, rng: np.random.Generator) -> list[M
         rows = exits[some] == side
         if (exits != side).any():
             distance[rows] = KDTree(points[exits != side]).query(points[some[rows]])[0]
-    spacing = np.median(KDTree(points).query(points[some[:1000]], 2)[0][:, 1])
+    gap = spacing(points, points[some[:1000]])
     signed = np.where(exits[some], distance, -distance).clip(-0.5, 0.5)
     model = learn(Samples.in_blocks(points[some], signed[:, None]), rng).model
     values = model(points)[:, 0]
     too_low, too_high = values[exits].min(initial=0), values[~exits].max(initial=0)
-    return [model, Offset(model, spacing - too_low), Offset(model, -spacing - too_high)]
+    return [model, Offset(model, gap - too_low), Offset(model, -gap - too_high)]

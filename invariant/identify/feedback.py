@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cache
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from invariant.arrays import Array
 from invariant.dynamics import Model
 from invariant.identify.base import Samples
+from invariant.identify.local import neighbours
 from invariant.identify.selection import Fit, learn
 
 _TIED = 0.02  # an input that the state predicts to this share of its half-range is a feedback
@@ -26,7 +26,7 @@ def find_feedback(
         )
 
     some = rng.permutation(len(u))[:3000]
-    neighbour = some[KDTree(points[some]).query(points[some], 2)[1][:, 1]]
+    neighbour = some[neighbours(points[some], points[some], 2)[1][:, 1]]
     nearby, anywhere = (np.abs(u[some] - u[rows]).mean(axis=0) for rows in (neighbour, some[::-1]))
     suspects = np.flatnonzero(nearby < 0.7 * anywhere + _TIED).tolist()
     fits = {axis: fitted(points, u[:, [axis]]) for axis in suspects}

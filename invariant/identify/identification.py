@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -82,6 +83,13 @@ class Identified:
         gaps = self.gaps if with_actions or not nominal.free else None
         width = X.dim + len(X.periodic) + with_actions * len(nominal.free)
         return gaps if self.extent is None else Gaps.beyond(X, self.extent, width).joined(gaps)
+
+    @cached_property
+    def disagreement(self) -> Array:
+        """How far each member's step ends from the nominal model's, shape (members, K, n)."""
+        z, a = self.nominal.problem.sample(500, 0)
+        usual = self.nominal.move(z, a)
+        return np.abs([member.move(z, a) - usual for member in self.members])
 
     @property
     def is_noisy(self) -> bool:

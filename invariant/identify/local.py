@@ -51,7 +51,15 @@ def neighbours(points: Array, anchors: Array, count: int) -> tuple[Array, Array]
     return np.sort(distances), np.take_along_axis(near, distances.argsort(), axis=1)
 
 
-def fit_local(samples: Samples, anchors: Array, terms: Monomials, count: int) -> Local:
+def spacing(points: Array, some: Array) -> float:
+    """The usual distance from some of the points to the next one."""
+    return float(np.median(neighbours(points, some, 2)[0][:, 1]))
+
+
+def fit_local(
+    samples: Samples, anchors: Array, terms: Monomials, count: int
+) -> tuple[Local, Array]:
+    """The model, and the numbers of the samples that each anchor's polynomial is fitted to."""
     coefficients = np.empty((len(anchors), terms.size, samples.targets.shape[1]))
     distances, nearby = neighbours(samples.points, anchors, count)
     for rows in blocks(len(anchors), 1000):
@@ -63,4 +71,4 @@ def fit_local(samples: Samples, anchors: Array, terms: Monomials, count: int) ->
         ridge = np.diag(np.r_[0, np.full(terms.size - 1, 1e-7)])
         fits = np.linalg.solve(weighted @ values + ridge, weighted @ samples.targets[near])
         coefficients[rows] = fits / terms.values(np.tile(reach, samples.dim))[..., None]
-    return Local(anchors, terms, coefficients)
+    return Local(anchors, terms, coefficients), nearby

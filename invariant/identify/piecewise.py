@@ -12,14 +12,13 @@ from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from invariant.arrays import Array, blocks, by_columns, chosen, clip, in_blocks, pick
 from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Refitted, Samples
 from invariant.identify.gate import fit_gate
 from invariant.identify.linear import LeastSquares, Linear, Terms, trimmed
-from invariant.identify.local import fit_local, neighbours
+from invariant.identify.local import fit_local, neighbours, spacing
 from invariant.identify.monomials import Monomials
 
 _MOST_PIECES = 20
@@ -156,7 +155,8 @@ def _local_error(samples: Samples) -> float:
         samples[np.arange(len(samples)) % 10 > 0],
     )
     count = min(2 * terms.size + 2, len(rest))
-    return float(np.median(some.misses(fit_local(rest.thinned(25_000), some.points, terms, count))))
+    local = fit_local(rest.thinned(25_000), some.points, terms, count)[0]
+    return float(np.median(some.misses(local)))
 
 
 def _candidates(train: Samples, tolerance: float, to_beat: float) -> list[Candidate]:
@@ -230,7 +230,7 @@ def _kinks(model: Piecewise, samples: Samples) -> Samples:
     """
     owner, points, targets = model.gate(samples.points).argmax(axis=1), [], []
     rows = np.argsort(model.distances(samples.points))[:600]
-    near = KDTree(samples.points[rows]).query(samples.points[rows], min(8, len(rows)))[1]
+    near = neighbours(samples.points[rows], samples.points[rows], min(8, len(rows)))[1]
     a, b = (
         rows,
         rows[near[np.arange(len(rows)), (owner[rows[near]] != owner[rows, None]).argmax(axis=1)]],
@@ -287,8 +287,8 @@ def _grow(samples: Samples, members: Array, tolerance: float) -> tuple[Linear, A
 def _flattest_patch(samples: Samples, untried: Array, size: int) -> Array:
     """The neighbours that a plane fits best: they are unlikely to straddle a switch."""
     seeds = samples[untried].thinned(200).points
-    near = neighbours(samples.points, seeds, size)[1]
-    planes = fit_local(samples, seeds, Monomials(samples.dim, 1), size).coefficients
+    local, near = fit_local(samples, seeds, Monomials(samples.dim, 1), size)
+    planes = local.coefficients
     offsets = samples.points[near] - seeds[:, None]
     misses = planes[:, :1] + offsets @ planes[:, 1:] - samples.targets[near]
     return near[np.abs(misses).max(axis=(1, 2)).argmin()]
@@ -319,11 +319,8 @@ def _gated(model: Piecewise, samples: Samples, tolerance: float) -> Piecewise:
     owner = misses.argmin(axis=1)
     owned = [samples[owner == k] if k in owner else samples for k in range(len(model.pieces))]
     ranges = np.array([_padded(own.targets, np.ptp(own.targets, axis=0) / 2) for own in owned])
-    spacing = np.median(neighbours(samples.points, samples.points[:200], 2)[0][:, 1])
-    boxes, whole = (
-        np.array([_padded(own.points, 4 * spacing) for own in owned]),
-        np.ptp(samples.points, axis=0),
-    )
+    pad, whole = 4 * spacing(samples.points, samples.points[:200]), np.ptp(samples.points, axis=0)
+    boxes = np.array([_padded(own.points, pad) for own in owned])
     small = np.flatnonzero(
         (np.ptp(boxes, axis=1) / whole.clip(1e-9)).clip(max=1).prod(axis=1) < 0.25
     )

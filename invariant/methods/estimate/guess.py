@@ -16,7 +16,9 @@ from invariant.policy.laws import Steady, Tied
 from invariant.rollout import Lookahead, Loop, exit_times, follow, look_ahead
 
 _UNIFORM, _ALONG_ORBITS = 12_000, 18_000  # calls of a map that its stand-in is learned from
-_MOST_RELAXATION = 0.01
+_MOST_RELAXATION = 0.01  # half-widths: more would show in a picture of X
+_PILING_UP = 30  # steps over which a model's errors add up, where an orbit comes to rest slowly
+_NOTABLE = 0.02  # of X: a relaxation that gains less is not worth a departure from the bounds
 
 
 def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
@@ -24,22 +26,29 @@ def best_guess(identified: Identified, rng: np.random.Generator) -> Lookahead:
     model = stand_in(identified, rng).nominal if nominal.problem.action_dim else nominal
     loops = [replace(loop, dynamics=nominal) for loop in closed_loops(identified, model, rng)]
     strict = look_ahead(loops, rng)
-    if not identified.members or strict.share > 0.98:
-        return strict
-    # Orbits may come to rest on X's edge, and the model's error may put that place just outside.
-    z = nominal.problem.sample(500, rng)[0]
-    error = _disagreement(identified).mean(axis=(1, 2)).max()
+    relaxation = _relaxation(identified, loops[0].coarse, strict, rng)
+    return look_ahead(loops, rng, relaxation) if relaxation else strict
+
+
+def _relaxation(
+    identified: Identified, loop: Loop, strict: Lookahead, rng: np.random.Generator
+) -> float:
+    """How far the best guess lets an orbit pass X's edge. As a rule it is 0.
+
+    Orbits may come to rest on the edge, and the model's error may put that place just outside.
+    """
+    if not identified.members or strict.share > 1 - _NOTABLE:
+        return 0.0
+    z = identified.nominal.problem.sample(500, rng)[0]
+    error = identified.disagreement.mean(axis=(1, 2)).max()
     worst = 0.0 if identified.error is None else float(identified.error.max())
-    relaxation = min(max(30 * float(error), worst), _MOST_RELAXATION)
+    relaxation = min(max(_PILING_UP * float(error), worst), _MOST_RELAXATION)
     steps, terminal = min(strict.horizon, 2000), strict.terminal
-    saved = (
-        np.isinf(exit_times(loops[0].coarse, z, steps, terminal, relaxation)).mean()
-        - np.isinf(exit_times(loops[0].coarse, z, steps, terminal)).mean()
+    relaxed, usual = (
+        np.isinf(exit_times(loop, z, steps, terminal, each)).mean() for each in (relaxation, 0)
     )
     # An ordinary edge gains only a layer about as thick as the relaxation.
-    if saved > 0.02 + 10 * relaxation * z.shape[1]:
-        return look_ahead(loops, rng, relaxation)
-    return strict
+    return relaxation if relaxed - usual > _NOTABLE + 10 * relaxation * z.shape[1] else 0.0
 
 
 def closed_loops(
@@ -60,15 +69,8 @@ def closed_loops(
         if (free := loops[0].policy) and free is not policy:
             policy = replace(policy, policy=free)
             loops = tuple(replace(loop, policy=policy) for loop in loops)
-    doubt = float(np.median(_disagreement(identified))) if identified.members else 0.0
+    doubt = float(np.median(identified.disagreement)) if identified.members else 0.0
     return tuple(replace(loop, doubt=doubt) for loop in loops)
-
-
-def _disagreement(identified: Identified) -> Array:
-    """How far each member's step ends from the nominal model's, shape (members, K, n)."""
-    z, a = identified.nominal.problem.sample(500, 0)
-    usual = identified.nominal.move(z, a)
-    return np.abs([member.move(z, a) - usual for member in identified.members])
 
 
 def stand_in(
