@@ -40,7 +40,7 @@ _PROGRESS = 0.8  # a family goes on while two batches bring its error down to th
 _DEAR = 100  # nanoseconds a row: a batch of such models has to keep that pace alone
 _WORTH_THINNING = 0.5  # of a dense polynomial's cost, as selected terms are each slower to compute
 _DRAWS = 4  # of the bootstrap. Each gives two members, on either side of the fit
-_SLIGHT = 3e-4  # of a typical target: for a smaller error one draw is enough
+_SLIGHT = 3e-4  # of a typical target: one draw is enough below it, and each doubling adds one
 _DOUBT = 3.0  # members lie this many standard errors from the fit
 _PATTERN_DOUBT = 2.0  # and at least this many times the error that has a pattern
 _CELLS = 60
@@ -109,7 +109,7 @@ def learn(
             refitted,
             misses.mean(),
             pattern * (not in_runs),  # the residuals of runs are replayed, which covers a pattern
-            _DRAWS if misses.mean() > _SLIGHT * typical else 1,
+            1 + int((misses.mean() > _SLIGHT * typical * 2 ** np.arange(_DRAWS - 1)).sum()),
             in_runs,
             rng,
         )

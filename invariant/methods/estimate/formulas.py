@@ -33,6 +33,9 @@ _WRONG_ON_EDGE = 12  # for the share of states near the claim's edge that are
 _LEAK = 40  # for the share of inner that leaves inner in one step, beyond this:
 MOST_LEAK = 4e-4
 _GOOD_ENOUGH = 1e-3  # of the set's volume: a longer formula must gain more than this
+# Each further model must gain as much. One that takes over so many nanoseconds a step must gain
+# more in proportion, up to so many times, since every later query pays for it.
+_CHEAP, _DEAREST = 100, 3
 MOST_STEPS = 2048
 _SEARCHES = 3  # rounds of counterexamples
 _SEGMENTS, _HALVINGS = 600, 14  # of the bisections in a round
@@ -165,11 +168,12 @@ class _Table:
         """The fewest loops that are good enough, and then the first variant that is."""
         whole, worths, most = self.whole, dict[int, Array](), self.gains.clip(0).sum()
         count = len(whole.loops)
+        penalty = _GOOD_ENOUGH * np.clip(whole.loops[0].dynamics.cost / _CHEAP, 1, _DEAREST)
         for size in sorted({1, 3, 5, 7, count - whole.delayed, count} & {*range(count + 1)}):
-            if any(most - each.max() <= _GOOD_ENOUGH * (size - k) for k, each in worths.items()):
+            if any(most - each.max() <= penalty * (size - k) for k, each in worths.items()):
                 break  # more loops could not repay their cost, even if they made no error
             worths[size] = self._worth(size)
-        size = max(worths, key=lambda size: worths[size].max() - _GOOD_ENOUGH * size)
+        size = max(worths, key=lambda size: worths[size].max() - penalty * size)
         by_variant = worths[size].max(axis=1)
         row = np.argmax(by_variant >= by_variant.max() - _GOOD_ENOUGH)
         lasts, column = divmod(int(self.variants[row]), len(self.counts))
