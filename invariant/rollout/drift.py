@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from invariant.arrays import Array
+from invariant.arrays import Array, row_max
 from invariant.bases import embed
+from invariant.domains import Box
 from invariant.domains.windowed import ENDLESS
 from invariant.rollout.loop import Loop
 from invariant.rollout.orbits import follow
@@ -16,6 +19,9 @@ _STILL = 1e-9  # half-widths a step: slower drift is rounding
 _STEADY = ((1.6, 3, 0.15), (1.96, 2.04, 0.015))
 _DYING = 0.7  # of its last width: an orbit that sweeps less is still coming to rest
 _NEAR_THE_EDGE = 0.25  # half-widths: further inside, a steered orbit may wander as it likes
+_TRIED, _STRIDES_TO_REST = 500, 2000
+_GATHERED = 10  # of those orbits at one point: on a line of rest points, hardly any would meet
+_ROUND_THE_REST = 0.05  # half-widths, which leave room for the rest points of ensemble members
 
 
 def trouble_ahead(
@@ -46,6 +52,25 @@ def trouble_ahead(
             if not (drifting or _may_hide_a_drift(loop, extents, steps)):
                 break
     return np.inf if drifting else 0
+
+
+def towards_rest(loops: tuple[Loop, ...], rng: np.random.Generator) -> tuple[Loop, ...]:
+    """The loops with a small target round the point where most orbits come to rest, if any do.
+
+    Where some orbits drift, those that reach such a point are still known to stay.
+    """
+    loop, problem = loops[0].coarse, loops[0].dynamics.problem
+    *_, (_, _, z) = follow(loop, loop.X.sample(_TRIED, rng), _STRIDES_TO_REST)
+    if problem.T or not len(z):
+        return ()
+    z = z[row_max(np.abs(loop.X.difference(loop.advance(z)[0], z))) < _STILL * loop.stride]
+    places, counts = np.unique(z.round(3), axis=0, return_counts=True)
+    if counts.max(initial=0) < _GATHERED:
+        return ()
+    ends = problem.X.from_unit(places[counts.argmax()] + _ROUND_THE_REST * np.array([[-1], [1]]))
+    aimed = replace(problem, T=Box(*ends))
+    dynamics = {id(each.dynamics): replace(each.dynamics, problem=aimed) for each in loops}
+    return tuple(replace(each, dynamics=dynamics[id(each.dynamics)]) for each in loops)
 
 
 def _gauges(loop: Loop, z: Array) -> Array:

@@ -104,6 +104,8 @@ def search_horizon(
             rows, z = run(wait + (done + wait) // 2, z[:_SETTLING], wait)
             alive, share = alive[rows], share * len(rows) / len(alive)
             done += wait + (done + wait) // 2
+            # A drift matters only if it is among the orbits that have reached the target.
+            settled = settled or not trouble_ahead(loop, z[:_FEW], 96 * unit, most, relaxation)
     left = np.isfinite(exits)
 
     def snapshots_of(orbits: Array, count: int) -> Array:

@@ -132,3 +132,13 @@ def test_no_state_is_safe_if_one_that_no_input_reaches_drifts():
         return np.c_[1.1 * x[:, 0] + 0.2 * u[:, 0], x[:, 1] + 3e-7]
 
     assert inv.estimate(step, SQUARE, inputs=inv.Box([-1], [1])).inner.volume() == 0
+
+
+@pytest.mark.parametrize("from_data", [False, True])
+def test_states_that_come_to_rest_are_safe_though_others_drift(from_data, tmp_path):
+    step, x = in_a_tenth_of_X(3e-8), SQUARE.sample(5000, seed=1)
+    inner = inv.estimate(inv.sample(step, SQUARE, 5000) if from_data else step, SQUARE).inner
+    inner.save(tmp_path / "inner.npz")
+    held = inv.load(tmp_path / "inner.npz").contains(x)
+    assert not held[x[:, 0] > 0.8].any()
+    assert held[x[:, 0] < 0.8].mean() > 0.95

@@ -19,6 +19,7 @@ from invariant.policy import Planner, TrajectorySearch
 from invariant.policy.choices import choices
 from invariant.policy.laws import Greedy, Steady
 from invariant.rollout import Lookahead, Loop, TerminalSet, follow, look_ahead
+from invariant.rollout.drift import towards_rest
 
 _RISK_HORIZON = 500  # steps, or about so many strides where steps are short
 _MODELLED_BULGE = 3e-3  # half-widths of a flow off its chords, which the level of a formula covers
@@ -87,7 +88,7 @@ class Labels:
         """The states that stay in X, and near the data, under every member and disturbance."""
         identified, problem = self.identified, self.identified.nominal.problem
         doubted = identified.members or identified.has_gaps or identified.is_noisy or problem.W
-        if not self.guess.share or not (doubted or self.guess.relaxation):
+        if not self.guess.share or (self.guess.settled and not (doubted or self.guess.relaxation)):
             return Labeller(self.guess, (), strict=True)
         loops = self._near_the_data() if identified.has_gaps else self.guess.loops
         tests: list[tuple[Callable[[Array], Array], float]] = []
@@ -99,6 +100,8 @@ class Labels:
             tests.append((search, search.cost))
         members = identified.members[: _MEMBERS_WITH_DISTURBANCES if problem.W else None]
         loops += tuple(loop.coarse for member in members for loop in self.through(member, loops))
+        if not self.guess.settled and not (loops := towards_rest(loops, self._rng(6))):
+            return Labeller(self.guess, (), strict=True)
         first = look_ahead(loops, self._rng(2), tests=[test for test, _ in tests])
         if identified.record and identified.is_noisy:
             # Noise is kept within X alone. The gaps have a margin of their own.
@@ -169,12 +172,12 @@ class Labels:
                 return f"The search found no inputs that keep any state in X{aim}.{remedy}"
             missed = ", or does not settle in the target" * bool(aim)
             return f"Every state tried leaves X{missed}.{remedy}"
-        if not self.guess.settled:
-            return f"Orbits were still leaving X, or drifting, after {self.guess.horizon:,} steps."
-        if self._is_too_noisy:
+        if self.guess.settled and self._is_too_noisy:
             return TOO_NOISY
         if (sure := self.pessimistic.first).share and sure.settled:
             return ""
+        if not self.guess.settled:
+            return f"Orbits were still leaving X, or drifting, after {self.guess.horizon:,} steps."
         if self.identified.has_gaps and sure.loops[0].dynamics not in self.identified.members:
             inputs = ", or need other inputs" if steered else ""
             return (
