@@ -50,13 +50,15 @@ def ridge_networks(train: Samples, misses: Array) -> Iterator[list[Candidate]]:
     return _networks(train, _WIDENING, cascade=False)
 
 
-def cascade_networks(train: Samples, misses: Array) -> Iterator[list[Candidate]]:
+def cascade_networks(train: Samples, misses: Array, seed: int = 0) -> Iterator[list[Candidate]]:
     hard = misses.mean() > _HARD * np.linalg.norm(train.targets, axis=1).mean()
-    return _networks(train, _LAYERS if hard else (), cascade=True)
+    return _networks(train, _LAYERS if hard else (), cascade=True, seed=seed)
 
 
-def _networks(train: Samples, widths: tuple[int, ...], cascade: bool) -> Iterator[list[Candidate]]:
-    some, rng = train.thinned(_ROWS), np.random.default_rng(0)
+def _networks(
+    train: Samples, widths: tuple[int, ...], cascade: bool, seed: int = 0
+) -> Iterator[list[Candidate]]:
+    some, rng = train.thinned(_ROWS), np.random.default_rng(seed)
     model = _Fit((), some).model
     for width in widths:
         model = _grown(model, some, width, cascade, rng)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -30,6 +31,7 @@ FAMILIES: tuple[Family, ...] = (
     ridge_networks,
     piecewise,
     cascade_networks,
+    partial(cascade_networks, seed=1),  # a cascade often ends in a poor local minimum
 )
 
 EXACT = 1e-6  # an error this small, as a share of a typical target, leaves nothing to gain
