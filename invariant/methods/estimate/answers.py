@@ -70,15 +70,18 @@ class Answers:
             z = z[found.claims(z)]
             return float((~found.claims(step(z))).sum() / max(len(z), 1))
 
-        def choose(pool: Pool, among: Fitted = whole) -> Fitted:
-            found = choose_formula(among, pool, self._rng(2), sure.exit_times, step)
+        def choose(pool: Pool) -> Fitted:
+            found = choose_formula(whole, pool, self._rng(2), sure.exit_times, step)
             first, *members = found.rollout.loops
-            may_widen = among is whole and members and pool.safe.sum() > FULL_POOL / 2
-            if may_widen and leak(found, pool) > MOST_LEAK:
-                # A successor can fail a member's test that its state passed. So test it too.
-                wider = replace(longest, loops=(first, *members, *members), delayed=len(members))
-                return choose(pool, replace(whole, rollout=wider))
-            return found
+            if not members or pool.safe.sum() <= FULL_POOL / 2:
+                return found
+            if (leaked := leak(found, pool)) <= MOST_LEAK:
+                return found
+            # A successor can fail a member's test that its state passed. So test it too.
+            both = replace(longest, loops=(first, *members, *members), delayed=len(members))
+            among = replace(whole, rollout=both)
+            wider = choose_formula(among, pool, self._rng(2), sure.exit_times, step)
+            return wider if leak(wider, pool) < leaked else found
 
         found, bound = calibrated(choose, pool)
         found = self._within_the_record(found, bound)

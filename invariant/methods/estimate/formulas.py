@@ -36,6 +36,7 @@ _GOOD_ENOUGH = 1e-3  # of the set's volume: a longer formula must gain more than
 # Each further model must gain as much. One that takes over so many nanoseconds a step must gain
 # more in proportion, up to so many times, since every later query pays for it.
 _CHEAP, _DEAREST = 100, 3
+_SIZES = (1, 3, 5, 7)  # counts of models to try: the nominal one, and members in opposite pairs
 MOST_STEPS = 2048
 _SEARCHES = 3  # rounds of counterexamples
 _SEGMENTS, _HALVINGS = 600, 14  # of the bisections in a round
@@ -169,7 +170,7 @@ class _Table:
         whole, worths, most = self.whole, dict[int, Array](), self.gains.clip(0).sum()
         count = len(whole.loops)
         penalty = _GOOD_ENOUGH * np.clip(whole.loops[0].dynamics.cost / _CHEAP, 1, _DEAREST)
-        for size in sorted({1, 3, 5, 7, count - whole.delayed, count} & {*range(count + 1)}):
+        for size in [count] if whole.delayed else sorted({min(k, count) for k in (*_SIZES, count)}):
             if any(most - each.max() <= penalty * (size - k) for k, each in worths.items()):
                 break  # more loops could not repay their cost, even if they made no error
             worths[size] = self._worth(size)
@@ -177,14 +178,8 @@ class _Table:
         by_variant = worths[size].max(axis=1)
         row = np.argmax(by_variant >= by_variant.max() - _GOOD_ENOUGH)
         lasts, column = divmod(int(self.variants[row]), len(self.counts))
-        delayed = whole.delayed * (size == len(whole.loops))
-        rollout = replace(
-            whole,
-            loops=whole.loops[:size],
-            steps=self.counts[column],
-            must_arrive=not lasts,
-            delayed=delayed,
-        )
+        steps = self.counts[column]
+        rollout = replace(whole, loops=whole.loops[:size], steps=steps, must_arrive=not lasts)
         level = self.sign * float(_THRESHOLDS[worths[size][row].argmax()])
         return replace(self.formula, rollout=rollout, level=level)
 
