@@ -17,6 +17,8 @@ _WORK = 2e8  # nanoseconds for a round: a long round follows fewer states
 _FEW = 200  # orbits that are followed however long a round is
 _SETTLING = 2000  # orbits that are followed to the target
 _SNAPSHOTS = 12  # in each round
+_RETRACED = 4  # times the late exit: for so long an orbit that left is followed again
+_MOST_RETRACED = 150_000  # states on such orbits
 _CHECKED_ROUNDS = (5, 6, 7)  # whose exits come so late that the strides' errors may be their cause
 _HARMLESS = 1e-4  # half-widths: if the strides' errors add up to less, they explain no exit
 _THIN_TAIL = 0.01  # of the orbits: so many may leave in the last round, as where none is damped
@@ -113,9 +115,21 @@ def search_horizon(
 
     safe = snapshots_of(alive, len(snapshots))
     stranded = snapshots_of(np.setdiff1d(lasting, alive), before_the_target)
-    unsafe = np.vstack([z[left[rows]] for rows, z in snapshots])
     late_exit = int(np.quantile(np.r_[1, exits[left]], 0.99))
+    lives = exits[left].clip(max=_RETRACED * late_exit) // loop.stride
+    unsafe = _retraced(loop, snapshots[0][1][left], lives, relaxation)
     return Orbits(done * loop.stride, share, settled, late_exit, safe, unsafe, stranded)
+
+
+def _retraced(loop: Loop, z: Array, lives: Array, relaxation: float) -> Array:
+    """These states, and all that follow the longest-lived of them for their `lives` in strides.
+
+    An undamped orbit that leaves late may come near the safe ones at only a few of its steps.
+    """
+    order = np.argsort(-lives, kind="stable")
+    order = order[lives[order].cumsum() <= _MOST_RETRACED]
+    orbits = follow(loop, z[order], int(lives[order].max(initial=0)), None, relaxation)
+    return np.vstack([z, *(states for _, _, states in orbits)])
 
 
 def _confirm_exits(loop: Loop, z: Array, strides: int, relaxation: float) -> None:

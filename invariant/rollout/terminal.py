@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -112,14 +113,15 @@ def find_terminal_set(
         return np.minimum(radii, _SHRINK * reach.min(axis=0))
 
     if len(unsafe):
-        radii = shrunk(unsafe := rng.permutation(unsafe)[:_MOST_UNSAFE])
+        radii = shrunk(unsafe[rng.permutation(len(unsafe))[:_MOST_UNSAFE]])
     for rounds_left in reversed(range(_ROUNDS)):
         if not len(chosen := _cover(gaps < radii[:, None, None])):
             return None
         found = TerminalSet(metric, centers[chosen], radii[chosen], X.periodic)
-        worst = unsafe[np.argsort(found(unsafe))[:100]]
-        sound, unsafe = np.ones(len(chosen), bool), worst
-        for failed in failures(_probes(X, found, spots[chosen], worst, rng)):
+        order = np.argsort(in_blocks(found, unsafe, 4096))
+        worst, unsafe = unsafe[order[:100]], unsafe[order[:_MOST_UNSAFE]]
+        sound = np.ones(len(chosen), bool)
+        for failed in chain([worst], failures(_probes(X, found, spots[chosen], worst, rng))):
             if len(failed):
                 radii, unsafe = shrunk(failed), np.vstack([unsafe, failed])
             # Unsafe states a little nearer than before are no cause to doubt an ellipsoid.

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from scipy.stats import ortho_group
 
 import invariant as inv
 from invariant.data import Simulator
@@ -98,10 +100,6 @@ def beside_a_stable_state(rate):
     return lambda x: x * np.array([0.6, 1]) + np.array([0, rate])
 
 
-def behind_a_transient(rate):
-    return lambda x: beside_a_stable_state(rate)(x @ turning(1) * [1.6, 1]) @ turning(-1)
-
-
 def in_a_tenth_of_X(rate):
     """The first state settles at −0.2 or at 0.95. Only near 0.95 does the second one rise."""
 
@@ -115,16 +113,25 @@ def in_a_tenth_of_X(rate):
 
 
 @pytest.mark.parametrize("rate", [3e-8, 1e-6])
-@pytest.mark.parametrize("drifting", [beside_a_stable_state, behind_a_transient, in_a_tenth_of_X])
+@pytest.mark.parametrize("drifting", [beside_a_stable_state, in_a_tenth_of_X])
 def test_a_slow_drift_is_seen(drifting, rate):
     loop = Loop(Simulated(Problem(SQUARE), Simulator(drifting(rate))))
     assert not search_horizon(loop, np.random.default_rng(0), 4000, 2**12).settled
 
 
-@pytest.mark.parametrize("resting", [beside_a_stable_state, behind_a_transient, in_a_tenth_of_X])
+@pytest.mark.parametrize("resting", [beside_a_stable_state, in_a_tenth_of_X])
 def test_a_line_of_rest_points_is_no_drift(resting):
     loop = Loop(Simulated(Problem(SQUARE), Simulator(resting(0))))
     assert search_horizon(loop, np.random.default_rng(0), 4000, 2**12).settled
+
+
+@pytest.mark.parametrize("rate", [0, 3e-8, 1e-6])
+def test_a_transient_does_not_hide_a_drift(rate):
+    """Every state takes part in a fast mode, a slow one, and one that drifts at this rate."""
+    modes, cube = ortho_group.rvs(3, random_state=1), inv.Box([-1] * 3, [1] * 3)
+    step = Simulator(lambda x: (x @ modes * [0.6, 0.97, 1] + [0, 0, rate]) @ modes.T)
+    loop = Loop(Simulated(Problem(cube), step))
+    assert search_horizon(loop, np.random.default_rng(0), 4000, 2**12).settled == (rate == 0)
 
 
 def test_no_state_is_safe_if_one_that_no_input_reaches_drifts():
@@ -142,3 +149,13 @@ def test_states_that_come_to_rest_are_safe_though_others_drift(from_data, tmp_pa
     held = inv.load(tmp_path / "inner.npz").contains(x)
     assert not held[x[:, 0] > 0.8].any()
     assert held[x[:, 0] < 0.8].mean() > 0.95
+
+
+def test_every_step_of_an_orbit_that_leaves_is_known_to_be_unsafe():
+    """Such an orbit may come near the safe ones at only a few of its steps."""
+    loop = Loop(Simulated(Problem(SQUARE), Simulator(lambda x: x @ turning(0.3))))
+    unsafe = search_horizon(loop, np.random.default_rng(0), 1000, 2**12).unsafe
+    successors = unsafe @ turning(0.3)
+    distances = KDTree(unsafe).query(successors[SQUARE.contains(successors)])[0]
+    assert len(distances) > 100
+    assert distances.max() < 1e-9

@@ -36,3 +36,12 @@ def test_two_undamped_modes_are_not_called_safe_before_their_peaks_meet(seed):
     claimed = inv.estimate(lambda x: x @ A.T, X).contains(x)
     assert peaks[claimed].max() < 1.005
     assert claimed[peaks <= 1].all()
+
+
+def test_one_unsafe_state_among_very_many_is_kept_out():
+    rng = np.random.default_rng(0)
+    safe, rare = 0.05 * rng.normal(size=(6, 100, 2)), np.array([[0.3, 0.0]])
+    unsafe = np.vstack([rng.uniform(0.9, 1, (400_000, 2)), rare])
+    terminal = find_terminal_set(SQUARE, safe, unsafe, lambda z: [], rng)
+    assert terminal(np.zeros((1, 2))) < 0
+    assert terminal(rare) > 0
