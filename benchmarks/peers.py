@@ -61,6 +61,11 @@ def with_highs(program: Program) -> float:
 
 
 def yardstick() -> float:
-    """Seconds for one PIQP solve of the Julia LP with 400 functions."""
+    """Seconds for one PIQP solve of the Julia LP with 400 functions, and a row for each pair."""
     data = inv.sample(systems.julia, systems.julia.domain, 30_000, seed=1)
-    return timed(lambda: with_piqp(assemble(data, systems.julia.domain, inv.ThinPlate(400))))[1]
+
+    def solve() -> float:
+        cost, rows, limits = assemble(data, systems.julia.domain, inv.ThinPlate(400))
+        return with_piqp((cost, rows[: len(data)], limits[: len(data)]))
+
+    return timed(solve)[1]

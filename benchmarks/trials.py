@@ -26,17 +26,21 @@ def plant_of(seed):
     return family.__name__, family(np.random.default_rng(seed))
 
 
+def stays(plant, x):
+    rows, y = np.arange(len(x)), np.asfortranarray(x)
+    for _ in range(plant.horizon):
+        if len(rows) and not (inside := plant.allowed(y := plant.step(y))).all():
+            rows, y = rows[inside], y[inside]
+    return np.isin(np.arange(len(x)), rows)
+
+
 @remember
 def truth_of(seed):
     plant = plant_of(seed)[1]
     x = np.random.default_rng([seed, 1]).uniform(
         plant.lower, plant.upper, (STATES, len(plant.lower))
     )
-    rows, y = np.arange(len(x)), np.asfortranarray(x)
-    for _ in range(plant.horizon):
-        if len(rows) and not (inside := plant.allowed(y := plant.step(y))).all():
-            rows, y = rows[inside], y[inside]
-    return x, np.isin(np.arange(len(x)), rows)
+    return x, stays(plant, x)
 
 
 def source_of(seed):
