@@ -40,13 +40,16 @@ def trouble_ahead(
     done, span, drifting = 0, least // 7, False
     extents: list[Array] = []
     while done < max(most, least) and len(z):
-        extent = np.full(_gauges(loop, z).shape, -np.inf)
+        extents = [*extents[-2:], np.full_like(_gauges(loop, z), -np.inf)]
+        before = np.arange(len(z))
         for gone, rows, moved in follow(loop, z, span, None, relaxation):
             done += 1
-            if len(gone) and not despite_exits:
-                return done
-            extent[rows] = np.maximum(extent[rows], _gauges(loop, moved))
-        z, span, extents = moved, 2 * span, [each[rows] for each in (*extents[-2:], extent)]
+            if len(gone):
+                if not despite_exits:
+                    return done
+                extents, before = [each[np.isin(before, rows)] for each in extents], rows
+            np.maximum(extents[-1], _gauges(loop, moved), out=extents[-1])
+        z, span = moved, 2 * span
         if len(extents) == 3 and len(z):
             drifting = _is_drifting(extents, steps := span * loop.stride)
             if not (drifting or _may_hide_a_drift(loop, extents, steps)):
@@ -82,7 +85,7 @@ def _gauges(loop: Loop, z: Array) -> Array:
         z = z.clip(
             *np.where(np.abs(loop.X.unit_bounds) > ENDLESS, loop.X.reach, loop.X.unit_bounds)
         )
-    return np.concatenate([points := embed(z, loop.X.periodic), -points], axis=1)
+    return np.concatenate([points := embed(z, loop.X.periodic).T, -points]).T
 
 
 def _is_drifting(extents: list[Array], steps: int) -> bool:

@@ -53,7 +53,7 @@ class Loop:
     cautious: bool = False
     doubt: float = 0.0
 
-    @property
+    @cached_property
     def X(self) -> Domain:
         """The states allowed, in unit coordinates."""
         return self.dynamics.problem.X.unit

@@ -13,6 +13,7 @@ from invariant.rollout.loop import Loop
 
 _BETWEEN_LOOKS = 0.05  # half-widths that a state moves between two tests of the terminal set
 _MOST_STEPS_BETWEEN_LOOKS = 16
+_FEW = 1000  # states: sharing out so few would take a good part of the time for a step
 
 Terminal = Callable[[Array], Array]  # at most 0 at states that are known to stay
 
@@ -49,6 +50,8 @@ def follow(
 
 
 def _advanced(loop: Loop, z: Array) -> tuple[Array, Array]:
+    if len(z) <= _FEW:
+        return loop.advance(z)
     parts = [*loop.over_blocks(lambda rows: loop.advance(z[rows]), len(z))]
     if len(parts) == 1:
         return parts[0]
