@@ -26,6 +26,7 @@ _HEAVY_TAIL = 4  # times the median miss, which one miss in a hundred exceeds. N
 _HOPELESS = 4  # times the best error so far, which another tolerance does not make up
 _MOST_TERMS = 130
 _MOST_GATE_WEIGHTS = 340
+_IN_SMALL_BATCHES = 1.6  # times the cost: a look-ahead makes most calls on under 2,000 rows
 _FEW_PRODUCTS = 6e5  # with fewer, one product for all pieces is quicker than sorting the rows
 
 
@@ -71,7 +72,7 @@ class Piecewise(Model):
     def cost(self) -> float:
         slopes = (2 + len(self._slopes) // len(self.pieces)) * bool(self.lean)
         gate = len(self.pieces) * (8 + slopes) + self.gate.cost * (1 + slopes)
-        return 1.5 * self._terms.size + gate
+        return _IN_SMALL_BATCHES * (1.5 * self._terms.size + gate)
 
     def distances(self, points: Array) -> Array:
         """About how far each point is from the nearest switch."""
