@@ -74,12 +74,12 @@ def sticking(rng):
 
 def two_wells(rng):
     """Only one well lies well within X, so the set ends at the orbits that rest on the hump."""
-    damping, stiffness = rng.uniform(0.08, 0.3), rng.uniform(1, 2)
+    damping, stiffness = rng.uniform(0.05, 0.15), rng.uniform(0.7, 1.3)
 
     def field(x):
-        return np.c_[x[:, 1], stiffness * np.sin(np.pi * x[:, 0]) / np.pi - damping * x[:, 1]]
+        return np.c_[x[:, 1], stiffness * (x[:, 0] - x[:, 0] ** 3) - damping * x[:, 1]]
 
-    plant = flow(field, 0.02, np.array([-1.3, -1]), np.array([1.6, 1]), 60)
+    plant = flow(field, 0.02, np.array([-rng.uniform(1.2, 1.35), -1]), np.array([1.55, 1]), 60)
     return plant, plant.step, {}
 
 
