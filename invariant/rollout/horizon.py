@@ -9,7 +9,7 @@ import numpy as np
 from invariant.arrays import Array
 from invariant.progress import progress
 from invariant.rollout.drift import trouble_ahead
-from invariant.rollout.loop import Loop
+from invariant.rollout.loop import HARMLESS, Loop
 from invariant.rollout.orbits import exit_times, follow
 
 _MOST_STATES = 400_000
@@ -20,7 +20,6 @@ _SNAPSHOTS = 12  # in each round
 _RETRACED = 4  # times the late exit: for so long an orbit that left is followed again
 _MOST_RETRACED = 150_000  # states on such orbits
 _CHECKED_ROUNDS = (5, 6, 7)  # whose exits come so late that the strides' errors may be their cause
-_HARMLESS = 1e-4  # half-widths: if the strides' errors add up to less, they explain no exit
 _THIN_TAIL = 0.01  # of the orbits: so many may leave in the last round, as where none is damped
 
 
@@ -137,7 +136,7 @@ def _confirm_exits(loop: Loop, z: Array, strides: int, relaxation: float) -> Non
     single, y = replace(loop, stride=1), z[:_FEW]
     for _ in range(loop.stride):
         y = single.advance(y)[0]
-    if np.abs(loop.X.difference(loop.advance(z[:_FEW])[0], y)).max() * 2 * strides < _HARMLESS:
+    if np.abs(loop.X.difference(loop.advance(z[:_FEW])[0], y)).max() * 2 * strides < HARMLESS:
         return
     times = exit_times(loop.finer.coarse, z[:_FEW], 2 * strides * loop.stride, None, relaxation)
     if np.isinf(times).mean() > 0.5:

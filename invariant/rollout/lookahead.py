@@ -60,7 +60,7 @@ class Lookahead:
     def exit_times(self, z: Array) -> Array:
         """For rows z of X, the step at which each leaves X, or inf."""
         times = np.full(len(z), np.inf)
-        for loop, horizon in zip(self.loops, self.horizons, strict=True):
+        for loop, horizon in zip(self._labelling, self.horizons, strict=True):
             rows = np.flatnonzero(times == np.inf)
             if self.share or self.late_exit < _SLOW_EXIT:
                 own = exit_times(loop, z[rows], horizon, self.terminal, self.relaxation, True)
@@ -77,14 +77,18 @@ class Lookahead:
     def cost(self) -> float:
         """About the nanoseconds that the label of a uniform state takes."""
         z, cost = self.loops[0].X.sample(300), 0.0
-        for loop, horizon in zip(self.loops[:3], self.horizons, strict=False):
+        for loop, own, horizon in zip(self.loops[:3], self._labelling, self.horizons, strict=False):
             most = min(horizon if self.share else _SLOW_EXIT, _MOST_EXTRA // 4 * loop.coarse.stride)
             orbits = follow(loop.coarse, z, most // loop.coarse.stride, self.terminal)
             counts = [len(z), 0, *(len(rows) for _, rows, _ in orbits)]
             unseen = counts[-1] * (horizon - most) if self.share else 0
             steps = loop.coarse.stride * sum(counts) + unseen
-            cost += steps / len(z) / loop.stride * loop.cost
+            cost += steps / len(z) / own.stride * own.cost
         return cost * max(len(self.loops) / 3, 1)
+
+    @cached_property
+    def _labelling(self) -> tuple[Loop, ...]:
+        return tuple(map(Loop.for_labels, self.loops, self.horizons))
 
 
 def look_ahead(
@@ -145,7 +149,7 @@ def _terminal_set(
         for k, (loop, each) in enumerate(zip(loops, searches, strict=True)):
             steps = min(2 * each.horizon, max(_PATIENCE * late, each.horizon // 4))
             runs.append((loop.coarse, z if is_nominal[k] else z[k % 3 :: 3], steps))
-        if loops[0].coarse is not loops[0]:  # a stride could step over a thin obstacle
+        if loops[0].coarse is not loops[0] and loops[0].may_have_thin_limits:
             runs.append((loops[0], z, min(first.late_exit, _MOST_STEPS // 8)))
         for number in sorted(range(len(runs)), key=lambda number: number != last_run):
             (loop, some, steps), last_run = runs[number], number

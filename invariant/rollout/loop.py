@@ -14,7 +14,7 @@ from invariant import cores
 from invariant.arrays import Array, row_max
 from invariant.bases import embed
 from invariant.domains import Domain
-from invariant.dynamics import Dynamics, Model, leap, worst_of
+from invariant.dynamics import Dynamics, Model, Modelled, leap, worst_of
 
 T = TypeVar("T")
 Feedback = Model  # from states, with their angles on circles, to inputs or disturbances
@@ -26,6 +26,8 @@ _ON_THE_WAY = ((1 / 3, 2 / 9), (2 / 3, 2 / 9))
 _ROUND_THE_WAY = ((1 / 6, 1 / 6), (1 / 2, 5 / 18), (5 / 6, 1 / 6))
 _STRIDE_ERROR = 2e-5  # the most by which a stride may miss on average
 _BESIDE_DOUBT = 0.02  # or this share of the model's own error, if that is more
+HARMLESS = 1e-4  # half-widths: errors of strides that add up to less change hardly any label
+_LABELLING_LENGTH = 0.07  # half-widths: strides for labels bulge an eighth as much
 _SHORTEST_STRIDE = 6  # steps: a stride costs four, so a shorter one saves nothing
 _LONGEST_STRIDE = 2048
 _FINER = 8  # times shorter strides drift some hundred times more slowly
@@ -109,7 +111,30 @@ class Loop:
     @cached_property
     def coarse(self) -> Loop:
         """This loop with the longest stride that follows it closely, where steps are short."""
-        stride = min(int(_STRIDE_LENGTH / self.pace), self.longest_stride)
+        return self._in_strides(_STRIDE_LENGTH, _STRIDE_ERROR, 0.0)
+
+    @property
+    def finer(self) -> Loop:
+        """This loop in single steps, with a much shorter stride for `coarse`."""
+        return replace(self, stride=1, longest_stride=self.coarse.stride // _FINER)
+
+    def for_labels(self, horizon: int) -> Loop:
+        """This loop in strides that label states as its single steps do, up to the horizon."""
+        if self.may_have_thin_limits:
+            return self
+        return self._in_strides(_LABELLING_LENGTH, 0.0, HARMLESS / horizon)
+
+    @property
+    def may_have_thin_limits(self) -> bool:
+        """Whether a stride could pass over states that end an orbit. A map may fail anywhere."""
+        dynamics, z = self.dynamics, self.X.sample(1)
+        if not isinstance(dynamics, Modelled) or dynamics.limits or dynamics.problem.constraints:
+            return True
+        return self.X.crossing(z, 0 * z) is not None
+
+    def _in_strides(self, length: float, error: float, error_a_step: float) -> Loop:
+        """With the longest stride up to this length that keeps within either mean error."""
+        stride = min(int(length / self.pace), self.longest_stride)
         if self.stride > 1 or stride < _SHORTEST_STRIDE:
             return self
         orbit = [self.X.sample(500)]
@@ -118,16 +143,11 @@ class Loop:
         while stride >= _SHORTEST_STRIDE:
             loop, end = replace(self, stride=stride), orbit[stride]
             misses = row_max(np.abs(self.X.difference(loop.advance(orbit[0])[0], end)))
-            allowed = max(_STRIDE_ERROR, _BESIDE_DOUBT * self.doubt * stride)
+            allowed = max(error, max(error_a_step, _BESIDE_DOUBT * self.doubt) * stride)
             if np.mean(misses * (self.X.margin(end) <= 0)) < allowed:
                 return loop
             stride = 2 * stride // 3
         return self
-
-    @property
-    def finer(self) -> Loop:
-        """This loop in single steps, with a much shorter stride for `coarse`."""
-        return replace(self, stride=1, longest_stride=self.coarse.stride // _FINER)
 
     def _move(self, z: Array) -> Array:
         return self.dynamics.move(z, self.action(z))
