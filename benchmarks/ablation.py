@@ -29,7 +29,7 @@ HEURISTICS = {
     "relaxation": ("methods.estimate.guess._relaxation", lambda _: 0.0),
     "edge search": ("methods.estimate.formulas._edge_states", lambda states: states[:0]),
     "bracketing models": ("methods.estimate.answers.Answers._brackets", lambda _: []),
-    "samples at kinks": ("identify.piecewise._kinks", lambda samples: samples[np.arange(0)]),
+    "samples at kinks": ("identify.pieces.kinks", lambda samples: samples[np.arange(0)]),
 }
 
 

@@ -119,6 +119,27 @@ def test_members_stay_near_the_switches_where_those_cross():
     assert 0 < np.ptp(np.abs(fresh[doubted]), axis=1).max() < 0.02
 
 
+UNIONS = {
+    "two half-spaces": lambda x: np.maximum(x[:, 0] + x[:, 1], x[:, 2] - x[:, 1]) > 0.5,
+    "outside a box": lambda x: np.abs(x[:, :2]).max(axis=1) > 0.6,
+}
+
+
+@pytest.mark.parametrize("region", UNIONS.values(), ids=UNIONS)
+def test_a_piece_that_applies_in_a_union_of_half_spaces_gets_flat_switches(region):
+    def function(x):
+        return np.where(region(x)[:, None], x + 1, -0.5 * x)
+
+    fit, fresh = fitted(function, uniform(5000, 4)), uniform(100_000, 4, seed=2)
+    best, *members = (
+        np.abs(model(fresh) - function(fresh)).max(axis=1) > 1e-6
+        for model in (fit.model, *fit.members)
+    )
+    assert (fit.name, fit.model.gate.terms.degree) == ("piecewise polynomial with 2 pieces", 1)
+    assert best.mean() < 0.004
+    assert np.all([best, *members], axis=0).sum() < best.sum() / 10
+
+
 def test_a_smooth_map_gets_only_the_terms_that_it_needs():
     def function(x):
         return np.c_[np.sin(x[:, 0]) * x[:, 1], x[:, 2] * x[:, 3]]

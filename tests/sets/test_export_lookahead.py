@@ -38,8 +38,9 @@ def network(U, dim=2, width=11):
     return Network(U.unit, np.zeros(2), np.full(2, 2), rng.normal(size=(dim + 1, 2)), tuple(layers))
 
 
-def piecewise(**options):
-    pieces = tuple(linear(Monomials(2, degree)) for degree in (1, 3, 2))
+def piecewise(order=(0, 1, 2), **options):
+    different = [linear(Monomials(2, degree)) for degree in (1, 3, 2)]
+    pieces = tuple(different[k] for k in order)
     ranges = np.tile([[-0.1], [0.1]], (3, 1, 2))
     return Piecewise(pieces, linear(Monomials(2, 2), 3, 1), ranges, **options)
 
@@ -68,6 +69,7 @@ TIED = Tied(network(SQUARE), linear(Monomials(2, 2), 1, 1), (1,), SQUARE.unit)
 SETS = {
     "piecewise": formula(loop(piecewise())),
     "leaning pieces": formula(loop(piecewise(lean=0.1, **SMALL)), loop(piecewise(lean=-0.1))),
+    "a repeated piece": formula(loop(piecewise((0, 1, 1), lean=0.1))),
     "ridge": formula(loop(Offset(RIDGE, np.zeros(1), np.eye(2) / 50)), must_arrive=True),
     "gaps": formula(loop(SPARSE, limits=(GAPS,))),
     "greedy": formula(loop(U=LIST, policy=GREEDY)),
