@@ -7,6 +7,7 @@ walk does, and those of a state that was not logged grow faster still.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solveh_banded
@@ -22,6 +23,10 @@ _PASSES = 4  # each with a better rough model
 # Residuals have a memory if their sums grow from so many rows to four times as many, by so many
 # times a random walk's growth. Few rows show a fast swing, but a filter on the readings also blurs.
 _PERSISTENT = {2: 2.5, 8: 2.0}
+_FIRST_ROWS = (4, 8, 16, 32, 64)  # of each run, which are compared with the stretches after them
+_TRANSIENT = 4.0  # times their mean square. Noise alone stayed below 2 on the sweep's logs
+_BUILDING_UP = 1.75  # times that of the first few rows, where a filter for rates errs most
+_FEWEST_RUNS = 12
 _WIDER = 1.15  # than the runs that differ most, as others may differ a little more
 _NOTABLE = 0.01  # of a typical move: smaller residuals are not worth a remark
 _DELAYED = 0.3  # of the residuals' variance, which earlier inputs explain
@@ -51,6 +56,13 @@ class Record:
     doomed: Array | None = None
     doomed_run: Array | None = None
     delay: int = 0
+
+    @cached_property
+    def starts_differ(self) -> bool:
+        """Whether the noise is much larger as a run starts than later on."""
+        if self.noise is None or self.starts is None:
+            return False
+        return bool((_at_the_start(self.noise, self.starts) > _TRANSIENT).any())
 
 
 def summed(pairs: Pairs, residuals: Array, span: int) -> Array:
@@ -127,7 +139,25 @@ def lacks_a_state(pairs: Pairs, residuals: Array) -> bool:
         drift = np.sqrt(long) * residuals.std(axis=0) / (4 * span)
         if ((drift > _NOTABLE * pairs.moves.std(axis=0)) & (long > 4 * factor * short)).any():
             return True
-    return False
+    # A lag that was not logged soon follows the other states, so it shows only as a run starts.
+    excess = _at_the_start(residuals, np.flatnonzero(~pairs.follows))
+    notable = residuals.std(axis=0) > _NOTABLE * pairs.moves.std(axis=0)
+    return bool((notable & (excess > np.maximum(_TRANSIENT, _BUILDING_UP * excess[:1]))).any())
+
+
+def _at_the_start(residuals: Array, starts: Array) -> Array:
+    """How many times larger the summed residuals of a run's first rows are than the next ones.
+
+    These are ratios of mean squares, for each of `_FIRST_ROWS` that enough runs have, and each axis.
+    """
+    totals = np.cumsum(np.vstack([0 * residuals[:1], residuals]), axis=0)
+    lengths, ratios = np.diff(np.r_[starts, len(residuals)]), [totals[:0]]
+    for span in _FIRST_ROWS:
+        if len(long := starts[lengths >= 4 * span]) >= _FEWEST_RUNS:
+            sums = np.diff(totals[long + span * np.arange(5)[:, None]], axis=0)
+            first, *later = np.square(sums).mean(axis=1)
+            ratios.append(first / (np.max(later, axis=0) + 1e-300))
+    return np.vstack(ratios)
 
 
 def run_to_run(pairs: Pairs, points: Array, residuals: Array) -> tuple[list[Array], Array]:

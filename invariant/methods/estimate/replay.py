@@ -64,7 +64,7 @@ class Replay:
         assert self.record.starts is not None
         anywhere = rng.integers(len(self._pushes), size=(_MATCHED, len(z)))
         # What was not logged often differs most at the start of a run.
-        from_a_start = rng.random(len(z)) < 0.5
+        from_a_start = (rng.random(len(z)) < 0.5) | self.record.starts_differ
         at = np.where(from_a_start, rng.choice(self.record.starts, anywhere.shape), anywhere)
         return chosen(at, np.square(self.record.states[at] - z).sum(axis=2).argmin(axis=0))
 
