@@ -22,14 +22,16 @@ from invariant.identify.feedback import find_feedback
 from invariant.identify.noise import Offset, creeping, find_spikes
 from invariant.identify.pairs import Pairs, fewest_pairs
 from invariant.identify.runs import (
+    WIDER,
     Record,
-    denoised,
     find_delay,
+    has_transients,
     keep_record,
     lacks_a_state,
     run_to_run,
 )
 from invariant.identify.selection import EXACT, FOR_SLOPES, STAND_IN, Fit, learn
+from invariant.identify.smoothing import denoised, filtered_axes
 from invariant.problem import Problem
 
 log = logging.getLogger(__name__)
@@ -135,9 +137,7 @@ def identify(
 
     raw, in_runs = pairs, recorded and pairs.in_runs
     if in_runs:
-        if (spikes := find_spikes(pairs.samples(free), pairs.follows)).any():
-            notes.append(f"Outliers left out, as spikes in a run: {spikes.sum():,}.")
-        pairs = denoised(raw := pairs[~spikes])
+        raw, pairs = _cleaned(pairs, free, notes)
     fit = learn(
         pairs.samples(free),
         rng,
@@ -179,6 +179,17 @@ def _free_inputs(
     if tied:
         far[U.unit.margin(pairs.a) > 1e-6] = np.inf  # the feedback asks too much there
     return tuple(axis for axis in range(U.dim) if axis not in tied), feedback, far
+
+
+def _cleaned(pairs: Pairs, free: tuple[int, ...], notes: list[str]) -> tuple[Pairs, Pairs]:
+    """The runs without their faulty rows: as they were read, and without sensor noise."""
+    filtered, ends = filtered_axes(pairs)
+    if ends.any():
+        notes.append(f"Pairs left out, as a filter errs at the ends of runs: {ends.sum():,}.")
+    pairs = pairs[~ends]
+    if (spikes := find_spikes(pairs.samples(free), pairs.follows)).any():
+        notes.append(f"Outliers left out, as spikes in a run: {spikes.sum():,}.")
+    return pairs[~spikes], denoised(pairs[~spikes], filtered)
 
 
 def _between(pairs: Pairs, free: tuple[int, ...]) -> Array:
@@ -268,7 +279,11 @@ def _with_record(
             f"The inputs act {steps} late, and inner allows for that. For a larger set, shift the "
             "inputs by as many rows, and add those that are still to act as states."
         )
-    elif pairs.in_runs and lacks_a_state(pairs, unsmoothed):
+    elif pairs.in_runs and (
+        (transients := has_transients(pairs, unsmoothed)) or lacks_a_state(pairs, unsmoothed)
+    ):
+        if transients:  # smoothing takes a part of each for sensor noise
+            residuals = WIDER * unsmoothed
         replayed, (corrections, residuals) = True, run_to_run(pairs, samples.points, residuals)
         models = (Offset(fit.model, np.zeros(1), each) for each in corrections)
         members = [replace(nominal, model=each) for each in models]

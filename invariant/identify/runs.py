@@ -10,24 +10,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solveh_banded
 
 from invariant.arrays import Array
 from invariant.identify.pairs import Pairs
-from invariant.identify.polynomials import rough_model
 
-_SPANS = (2, 4, 8, 16, 32)  # rows over which readings may be smoothed
-_SMOOTHED_TRAVEL = 0.4  # half-widths that a state may move in such a span
-_CANCELLING = 1.8  # growth of the summed residuals: that of pure sensor noise is 1
-_PASSES = 4  # each with a better rough model
 # Residuals have a memory if their sums grow from so many rows to four times as many, by so many
 # times a random walk's growth. Few rows show a fast swing, but a filter on the readings also blurs.
 _PERSISTENT = {2: 2.5, 8: 2.0}
 _FIRST_ROWS = (4, 8, 16, 32, 64)  # of each run, which are compared with the stretches after them
 _TRANSIENT = 4.0  # times their mean square. Noise alone stayed below 2 on the sweep's logs
-_BUILDING_UP = 1.75  # times that of the first few rows, where a filter for rates errs most
 _FEWEST_RUNS = 12
-_WIDER = 1.15  # than the runs that differ most, as others may differ a little more
+WIDER = 1.15  # than the runs that differ most, as others may differ a little more
 _NOTABLE = 0.01  # of a typical move: smaller residuals are not worth a remark
 _DELAYED = 0.3  # of the residuals' variance, which earlier inputs explain
 _LONGEST_DELAY = 8
@@ -79,44 +72,6 @@ def growth(pairs: Pairs, residuals: Array, span: int) -> Array:
     return np.square(sums).mean(axis=0) / (np.square(residuals).mean(axis=0) + 1e-300)
 
 
-def denoised(pairs: Pairs) -> Pairs:
-    """The runs without their sensor noise, on the axes where it outweighs all else.
-
-    A rough model accounts for the motion, and Whittaker's smoother takes the noise out of the sum
-    of its residuals. A model that is fitted to the result is in effect judged over many steps.
-    """
-    clean, pace = pairs, np.median(np.linalg.norm(pairs.moves, axis=1))
-    # Each run has one more reading than pairs, and each pair starts at one of these.
-    at = np.arange(len(pairs)) + pairs.run
-    for _ in range(_PASSES):
-        residuals = pairs.moves - rough_model(samples := clean.samples())(samples.points)
-        spans = np.zeros(pairs.z.shape[1])
-        for span in _SPANS:
-            if span * np.median(np.linalg.norm(pairs.moves - residuals, axis=1)) < _SMOOTHED_TRAVEL:
-                widest_so_far = spans == (span // 2 if span > 2 else 0)
-                spans[widest_so_far & (growth(pairs, residuals, span) < _CANCELLING)] = span
-        if not spans.any() or np.abs(residuals).mean() < 1e-6 * pace:
-            return pairs
-        totals = np.zeros((at[-1] + 2, len(spans)))
-        totals[at + 1] = residuals
-        totals, noise = totals.cumsum(axis=0), np.zeros(totals.shape)
-        for axis in np.flatnonzero(spans):
-            noise[:, axis] = totals[:, axis] - _whittaker(
-                totals[:, axis], at[pairs.follows], spans[axis]
-            )
-        clean = replace(pairs, z=pairs.z - noise[at], moves=pairs.moves - noise[at + 1] + noise[at])
-    return clean
-
-
-def _whittaker(values: Array, middles: Array, span: float) -> Array:
-    """The nearest series whose second differences, at these places, are small."""
-    weights = np.zeros(len(values))
-    weights[middles] = (span / 2) ** 4
-    before, after = np.roll(weights, 1), np.roll(weights, -1)
-    bands = [1 + before + 4 * weights + after, -2 * (weights + after), after]
-    return solveh_banded(np.array(bands), values, lower=True)
-
-
 def find_delay(pairs: Pairs, residuals: Array) -> int:
     """The steps by which the inputs act late, if earlier inputs explain much of the residuals."""
     u, shares = pairs.a[:, : pairs.problem.input_dim], [_DELAYED]
@@ -139,16 +94,20 @@ def lacks_a_state(pairs: Pairs, residuals: Array) -> bool:
         drift = np.sqrt(long) * residuals.std(axis=0) / (4 * span)
         if ((drift > _NOTABLE * pairs.moves.std(axis=0)) & (long > 4 * factor * short)).any():
             return True
-    # A lag that was not logged soon follows the other states, so it shows only as a run starts.
+    return False
+
+
+def has_transients(pairs: Pairs, residuals: Array) -> bool:
+    """A lag that was not logged soon follows the other states, so it shows only as runs start."""
     excess = _at_the_start(residuals, np.flatnonzero(~pairs.follows))
     notable = residuals.std(axis=0) > _NOTABLE * pairs.moves.std(axis=0)
-    return bool((notable & (excess > np.maximum(_TRANSIENT, _BUILDING_UP * excess[:1]))).any())
+    return bool((notable & (excess > _TRANSIENT)).any())
 
 
 def _at_the_start(residuals: Array, starts: Array) -> Array:
     """How many times larger the summed residuals of a run's first rows are than the next ones.
 
-    These are ratios of mean squares, for each of `_FIRST_ROWS` that enough runs have, and each axis.
+    These are ratios of mean squares, by axis, for each of `_FIRST_ROWS` that enough runs have.
     """
     totals = np.cumsum(np.vstack([0 * residuals[:1], residuals]), axis=0)
     lengths, ratios = np.diff(np.r_[starts, len(residuals)]), [totals[:0]]
@@ -191,7 +150,7 @@ def run_to_run(pairs: Pairs, points: Array, residuals: Array) -> tuple[list[Arra
     for rows, own in zip(runs, corrections, strict=True):
         left[rows] -= points[rows] @ own
     scores = np.linalg.svd(corrections.reshape(len(runs), -1), full_matrices=False)[0][:, :2]
-    return [_WIDER * corrections[k] for k in {*scores.argmin(axis=0), *scores.argmax(axis=0)}], left
+    return [WIDER * corrections[k] for k in {*scores.argmin(axis=0), *scores.argmax(axis=0)}], left
 
 
 def keep_record(pairs: Pairs, residuals: Array | None, allowance: float) -> Record:

@@ -1,7 +1,10 @@
 """Logs with the flaws of a rig, judged by runs of that rig."""
 
+from itertools import accumulate
+
 import numpy as np
 import pytest
+from scipy.linalg import expm
 
 import invariant as inv
 
@@ -58,6 +61,40 @@ def test_a_missing_speed_is_named_and_nothing_false_is_claimed():
     doomed = (np.abs(runs[..., 0]) > 1).any(axis=1)
     assert doomed.sum() > 20
     assert not result.inner.contains(runs[doomed, 0, :1]).any()
+
+
+def lagging(rng, starts, steps=120):
+    """A force that is not logged starts anywhere, and dies away in about eight steps."""
+    states, force = [starts], rng.uniform(-0.015, 0.015, (len(starts), 1))
+    for k in range(steps):
+        states.append(states[-1] @ SWING + [0, 1] * force * 0.88**k)
+    return np.stack(states, axis=1)
+
+
+def test_a_lag_that_shows_only_as_runs_start_is_named_and_keeps_within_the_risk():
+    rng, x = np.random.default_rng(6), SQUARE.sample(40_000)
+    runs = lagging(rng, 1.1 * SQUARE.sample(40, rng))
+    result = logged(runs + 0.004 * rng.normal(size=runs.shape))
+    lost, claimed = leaves(lagging(rng, x)), result.inner.contains(x)
+    assert "was not logged" in str(result)
+    assert lost[claimed].mean() < 0.0025
+    assert claimed.sum() > 0.85 * (~lost).sum()
+
+
+def test_the_noise_of_rates_from_positions_costs_little():
+    rng, dt = np.random.default_rng(7), 0.02
+    step = expm(dt * np.array([[0, -1], [1, -0.4]]))
+
+    def runs(starts):
+        return np.stack([*accumulate([step] * 300, np.matmul, initial=starts)], axis=1)
+
+    positions = runs(1.1 * SQUARE.sample(30, rng))[..., 0]
+    readings = positions + 0.002 * rng.normal(size=positions.shape)
+    result = inv.estimate(inv.Transitions.from_trajectories([*readings], dt=dt, rates=[0]), SQUARE)
+    safe, claimed = ~leaves(runs(x := SQUARE.sample(5000))), result.inner.contains(x)
+    assert "was not logged" not in str(result)
+    assert not (claimed & ~safe).any()
+    assert claimed.sum() > 0.92 * safe.sum()
 
 
 def test_a_late_input_is_named():
