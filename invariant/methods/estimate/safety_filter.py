@@ -69,7 +69,10 @@ class SafetyFilter:
                 # The search tries only the successor that was worst for the wish.
                 worst = excess[:, rows].argmax(axis=0)
                 own[rows], found[rows] = self._blended(y[rows], own[rows], rate, worst)
-                if len(excess) > 1:
+            if len(rows) and len(excess) > 1:
+                # The backup input is taken whether or not it passes.
+                rows = rows[(own[rows] != self.backup(y[rows])).any(axis=1)]
+                if len(rows):
                     found[rows] = self._holds_for_all(y[rows], own[rows], rate)
             if not (found := self._confirmed(y, own, found)).all():
                 own[~found] = self.backup(y[~found])
