@@ -18,13 +18,12 @@ def timed(work, repeats=1):
     return result, float(np.median(seconds))
 
 
-def survives(step, X, x, horizon=1000):
-    """Which states stay in X, by a simulation that shares no code with look-ahead."""
-    rows, y = np.arange(len(x)), x
+def survives(step, allowed, x, horizon=1000):
+    """Which states stay allowed, by a simulation that shares no code with look-ahead."""
+    rows, y = np.arange(len(x)), np.asfortranarray(x)
     for _ in range(horizon):
-        if len(rows):
-            y = step(y)
-            rows, y = rows[inside := X.contains(y)], y[inside]
+        if len(rows) and not (inside := allowed(y := step(y))).all():
+            rows, y = rows[inside], y[inside]
     return np.isin(np.arange(len(x)), rows)
 
 

@@ -97,7 +97,7 @@ def measure(name, step, X, pairs, noise, horizon, unit):
     blur = noise * X.scale * rng.normal(size=(2, *data.x.shape))
     data = inv.Transitions(data.x + blur[0], data.x_next + blur[1])
     x = X.sample(100_000, seed=99)
-    truth = survives(step, X, x, horizon)
+    truth = survives(step, X.contains, x, horizon)
     result, fitting = timed(lambda: inv.estimate(data, X, noise="sensor" if noise else None))
     guess, asking = timed(lambda: result.contains(x))
     (outer, for_outer), (inner, for_inner) = (

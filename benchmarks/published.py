@@ -22,7 +22,7 @@ PUBLISHED_SOS = {10: "28.7", 14: "21.9", 18: "numerical failure"}
 if __name__ == "__main__":
     X = julia.domain
     x = X.sample(300_000, seed=99)
-    truth = survives(julia, X, x)
+    truth = survives(julia, X.contains, x)
     row("Method", "Pairs", "Published", "Ours")
     for basis, pairs, published in PUBLISHED:
         found = inv.bellman_lp(inv.sample(julia, X, pairs, seed=1), X, basis=basis)

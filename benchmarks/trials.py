@@ -10,6 +10,7 @@ import families
 import numpy as np
 import rigs
 import statements
+from common import survives
 from joblib import Memory
 
 import invariant as inv
@@ -27,11 +28,7 @@ def plant_of(seed):
 
 
 def stays(plant, x):
-    rows, y = np.arange(len(x)), np.asfortranarray(x)
-    for _ in range(plant.horizon):
-        if len(rows) and not (inside := plant.allowed(y := plant.step(y))).all():
-            rows, y = rows[inside], y[inside]
-    return np.isin(np.arange(len(x)), rows)
+    return survives(plant.step, plant.allowed, x, plant.horizon)
 
 
 @remember
