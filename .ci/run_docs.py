@@ -10,11 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ENVIRONMENT = {**os.environ, "MPLBACKEND": "agg", "OPENBLAS_NUM_THREADS": "1"}
+# The examples that take minutes are run with shorter simulations.
+SHORTER = {
+    "safety_filter.py": ("STARTS, STEPS = 1000, 1000", "STARTS, STEPS = 200, 400"),
+    "cart_pole_agent.py": ("EPISODES, STEPS = 50, 500", "EPISODES, STEPS = 20, 150"),
+}
 
 
 def script(path):
     """One Python program for a page, so that its blocks share their names."""
     text = path.read_text(encoding="utf-8")
+    if path.name in SHORTER:
+        before, after = text.split(SHORTER[path.name][0])
+        return before + SHORTER[path.name][1] + after
     if path.suffix == ".py":
         return text
     blocks = re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

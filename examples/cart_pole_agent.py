@@ -8,7 +8,8 @@ import numpy as np
 import invariant as inv
 from invariant.environments import SafeVectorActions
 
-NAME, PAIRS, EPISODES = "CartPole-v1", 5000, 50
+NAME, PAIRS = "CartPole-v1", 5000
+EPISODES, STEPS = 50, 500
 # An episode fails beyond 2.4 m or 12 degrees. The limits on the two speeds are our own.
 X = inv.Box([-2.4, -3, -0.209, -3], [2.4, 3, 0.209, 3])
 
@@ -42,8 +43,9 @@ result = inv.estimate(data, X, inputs=[0, 1])
 share, seconds = result.inner.volume(2000).share, time.perf_counter() - start
 print(f"The set, {share:.0%} of X, took {seconds:.0f} s.")
 
-alone, _ = play(gymnasium.make_vec(NAME, EPISODES))
-filtered, changed = play(SafeVectorActions(gymnasium.make_vec(NAME, EPISODES), result))
+envs = gymnasium.make_vec(NAME, EPISODES, max_episode_steps=STEPS)
+alone, _ = play(envs)
+filtered, changed = play(SafeVectorActions(envs, result))
 print(f"Of {EPISODES} episodes, {alone} fail without the filter and {filtered} with it.")
 print(f"It changed {changed:.0%} of the actions.")
 assert filtered == 0

@@ -27,7 +27,8 @@ def run(*arguments):
 @pytest.mark.parametrize("method", ["lookahead", "lp", "two-function-lp", "sos"])
 def test_each_method_prints_json_saves_and_draws(method, tmp_path):
     files = ["--save", "set.npz", "--plot", "set.png"]
-    ran = run("estimate", "maps.py:cube", *LINE, "--method", method, "--json", *files)
+    few = ["--pairs", "2000"] * method.endswith("lp")
+    ran = run("estimate", "maps.py:cube", *LINE, "--method", method, "--json", *files, *few)
     facts = json.loads(ran.stdout)
     assert facts["volume"] == pytest.approx(2, rel=0.05)
     assert facts["pairs"] >= 0

@@ -47,6 +47,13 @@ def test_a_long_wait_before_all_leave_is_seen():
     assert inv.estimate(lambda x: x + x * x + 2e-7, line).volume().share < 1e-3
 
 
+@pytest.fixture
+def _giving_up_sooner(monkeypatch):
+    """Orbits that drift are followed for as long as is allowed, which takes many seconds."""
+    monkeypatch.setattr("invariant.rollout.lookahead._MOST_STRIDES", 2**11)
+
+
+@pytest.mark.usefixtures("_giving_up_sooner")
 def test_orbits_that_never_settle_leave_inner_empty():
     result = inv.estimate(lambda x: x + 1e-8, inv.Box([-1], [1]))
     assert result.inner.volume() == 0
@@ -134,6 +141,7 @@ def test_a_transient_does_not_hide_a_drift(rate):
     assert search_horizon(loop, np.random.default_rng(0), 4000, 2**12).settled == (rate == 0)
 
 
+@pytest.mark.usefixtures("_giving_up_sooner")
 def test_no_state_is_safe_if_one_that_no_input_reaches_drifts():
     def step(x, u):
         return np.c_[1.1 * x[:, 0] + 0.2 * u[:, 0], x[:, 1] + 3e-7]
@@ -141,6 +149,7 @@ def test_no_state_is_safe_if_one_that_no_input_reaches_drifts():
     assert inv.estimate(step, SQUARE, inputs=inv.Box([-1], [1])).inner.volume() == 0
 
 
+@pytest.mark.usefixtures("_giving_up_sooner")
 @pytest.mark.parametrize("from_data", [False, True])
 def test_states_that_come_to_rest_are_safe_though_others_drift(from_data, tmp_path):
     step, x = in_a_tenth_of_X(3e-8), SQUARE.sample(5000, seed=1)

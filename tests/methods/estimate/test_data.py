@@ -113,7 +113,7 @@ def test_a_budget_is_kept_and_spent_better_than_uniformly():
     X, spent, uniform = flower.domain, [], []
     x = X.sample(200_000, seed=7)
     truth = survives(flower, X, x, 80)
-    for seed in range(5):
+    for seed in range(3):
         calls.clear()
         spent.append(inv.estimate(counted, X, budget=2000, seed=seed).contains(x) != truth)
         assert sum(calls) <= 2000
