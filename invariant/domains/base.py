@@ -145,6 +145,10 @@ class Domain(ABC):
         """Turn uniform points of [0, 1)^cube_dim into uniform points of a cover of the domain."""
         return self.lower + cube * (self.upper - self.lower)
 
+    def keeps(self, spread: Array) -> Array:
+        """Which of the points from `spread` lie in the domain."""
+        return self.contains(spread)
+
     def wrap(self, x: Array) -> Array:
         """Rows x with each periodic axis brought into its range."""
         if not self.periodic:
@@ -214,8 +218,8 @@ def sample_jointly(
             domain.spread(part)
             for domain, part in zip(domains, np.split(cube, edges[:-1], axis=1), strict=True)
         ]
-        kept = np.all([d.contains(part) for d, part in zip(domains, parts, strict=True)], axis=0)
-        batches.append([np.compress(kept, part, axis=0) for part in parts])
+        kept = np.all([d.keeps(part) for d, part in zip(domains, parts, strict=True)], axis=0)
+        batches.append(parts if kept.all() else [part.compress(kept, axis=0) for part in parts])
         found, tried = found + int(kept.sum()), tried + len(cube)
         if tried > 2e6 and found < 1e-5 * tried:
             raise ValueError(

@@ -63,6 +63,9 @@ class Box(Domain):
             x = x[:, self._bounded]
         return np.maximum(lower - x, x - upper).max(axis=1)
 
+    def keeps(self, spread: Array) -> Array:
+        return np.ones(len(spread), bool)
+
     def _heights(self, x: Array) -> Array:
         faces = np.flatnonzero(np.isfinite([self.lower, self.upper]))
         return np.concatenate([(self.lower - x).T, (x - self.upper).T])[faces].T
