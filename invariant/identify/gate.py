@@ -18,6 +18,9 @@ _MOST_REGIONS = 9  # with flat faces: enough for a box in four dimensions, and i
 _PROGRESS = 0.7  # a richer gate must give this share of the samples to a wrong piece, or fewer
 _STRAY = 5e-4  # of the samples: so few on the wrong side do not call for a further region
 _NEAR_A_SWITCH = 4  # one sample in so many of a region shows the shape of its edge
+# Where pieces meet without a jump, a gate that errs for so few samples, and by so few tolerances on
+# average, adds little to the pieces' own error.
+_SELDOM, _SLIGHTLY = 0.015, 3
 _REASSIGNMENTS = 6  # of the samples among the repeats of their piece
 
 Scored = tuple[Piecewise, Array]  # with the rows that it gives to a wrong piece
@@ -37,6 +40,10 @@ def with_gates(pieces: tuple[Linear, ...], samples: Samples, tolerance: float) -
         return scored(Piecewise(pieces, gate, np.empty(0)))
 
     flat, few = [with_degree(1, np.zeros((0, len(pieces))))], 1 + _STRAY * len(samples)
+    model, wrong = flat[0]
+    excess = samples[wrong].misses(model) - least[wrong]
+    if len(wrong) < _SELDOM * len(samples) and excess.sum() < _SLIGHTLY * tolerance * len(wrong):
+        return [model]
     curved, top = flat[:1], Monomials.at_most(samples.dim, _MOST_WEIGHTS / len(pieces), degree=6)
     for degree in sorted({min(degree, top.degree) for degree in (2, 4, 6)} - {1}):
         if not len(curved[-1][1]) or (len(flat) > 1 and len(flat[-1][1]) <= few):

@@ -14,6 +14,7 @@ from invariant.arrays import Array, by_columns
 from invariant.bases.polynomial import exponents
 
 _TABLE = 380_000  # values at a time: fewer waste time on calls, and more outgrow the cache
+_LONG = 1500  # points, from which a call for each term costs less than gathering the factors
 
 
 class _Products(ABC):
@@ -105,6 +106,10 @@ class SomeMonomials(_Products):
 
     def _fill(self, table: Array, columns: Array) -> None:
         for terms, axes, products in self._recipe:
+            if table.shape[1] >= _LONG:
+                for term, axis, row in zip(terms, axes, table[products], strict=True):
+                    np.multiply(table[term], columns[axis], out=row)
+                continue
             # In its default mode `take` would write through a buffer.
             own = table[: products.start].take(terms, 0, table[products], "clip")
             own *= columns.take(axes, 0)

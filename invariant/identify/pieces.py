@@ -24,6 +24,7 @@ from invariant.identify.piecewise import Piecewise
 _MOST_PIECES = 20
 _HEAVY_TAIL = 4  # times the median miss, which one miss in a hundred exceeds. Noise stays below it
 _HOPELESS = 4  # times the best error so far, which another tolerance does not make up
+_NO_WORSE = 1.2  # times the mean miss
 _MOST_TERMS = 130
 
 
@@ -87,7 +88,11 @@ def _refit(start: Piecewise, tolerances: Array, samples: Samples) -> Refitted:
         both = Samples(
             *(np.concatenate(parts) for parts in zip(astuple(samples), astuple(made), strict=True))
         )
-        model = gated(model, both, 1e-3 * tolerances[0] + np.quantile(samples.misses(model), 0.9))
+        before, least = samples.misses(model), 1e-3 * tolerances[0]
+        sharper = gated(model, both, least + np.quantile(before, 0.9))
+        # So fine a tolerance neglects the samples of inexact pieces, which may go to a wild one.
+        if samples.misses(sharper).mean() <= _NO_WORSE * before.mean() + least:
+            model = sharper
     # Even exact samples leave a switch free to move, past about one sample for each weight.
     passed = int(3 * (model.gate.terms.size + 5) * np.sqrt(len(numbers) - 1))
     play = float(np.sort(model.distances(samples.points))[:passed][-1])

@@ -34,6 +34,8 @@ class Piecewise(Model):
             return chosen(
                 np.stack([self._values(k, table) for k in range(len(self.pieces))]), index
             ).T
+        if 0 < len(points) <= self._terms.block and (index == index[0]).all():  # as near rest
+            return self._values(index[0], self._terms.values(points).T).T
         if 0 < len(points) * self._weights.size < _FEW_PRODUCTS:
             every = self._weights @ self._terms.values(points).T
             own = every.reshape(len(self.pieces), -1, len(points))[index, :, np.arange(len(points))]

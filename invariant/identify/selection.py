@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -24,12 +25,14 @@ from invariant.identify.ridge import cascade_networks, ridge_networks
 
 log = logging.getLogger(__name__)
 
+# A family that is listed twice tries its quick batches first, and the slow ones later.
 FAMILIES: tuple[Family, ...] = (
     dense_polynomials,
     trimmed_polynomials,
     sparse_polynomials,
     ridge_networks,
     piecewise,
+    ridge_networks,
     cascade_networks,
     partial(cascade_networks, seed=1),  # a cascade often ends in a poor local minimum
 )
@@ -39,6 +42,8 @@ STAND_IN = 3e-5  # likewise, for a model whose answers are checked against the m
 FOR_SLOPES = 3e-4  # and for one that only guides the search for a policy
 _CLOSE = 5  # times such an error: not worth the time of another family
 _PROGRESS = 0.8  # a family goes on while two batches bring its error down to this share
+_QUICK = 4  # batches
+_OUT_OF_REACH = 8  # times the least error, which the slow batches seldom make up
 _DEAR = 100  # nanoseconds a row: a batch of such models has to keep that pace alone
 _WORTH_THINNING = 0.5  # of a dense polynomial's cost, as selected terms are each slower to compute
 _DRAWS = 4  # of the bootstrap. Each gives two members, on either side of the fit
@@ -126,11 +131,14 @@ def _split(samples: Samples) -> tuple[Samples, Samples]:
 def _try_families(samples: Samples, enough: float) -> list[tuple[Candidate, Array]]:
     """Candidates, with their errors on the held-out rows."""
     (train, test), tried = _split(samples), list[tuple[Candidate, Array]]()
-    least = np.full(1, np.inf)
-    for family in FAMILIES:
+    least, begun = np.full(1, np.inf), dict[Family, Iterator[None]]()
+
+    def batches_of(family: Family) -> Iterator[None]:
+        """Judges one batch at a time, for as long as the family makes progress."""
+        nonlocal least
         errors = [np.inf, np.inf]
-        for batch in family(train, least) if least.mean() > _CLOSE * enough else ():
-            tried += (judged := [(each, test.misses(each.model)) for each in batch])
+        for batch in family(train, least):
+            tried.extend(judged := [(each, test.misses(each.model)) for each in batch])
             least = min((misses for _, misses in tried), key=np.mean)
             errors.append(min([errors[-1], *(misses.mean() for _, misses in judged)]))
             log.debug("Held-out error %.3g, up to: %s.", errors[-1], batch and batch[-1].name)
@@ -139,7 +147,16 @@ def _try_families(samples: Samples, enough: float) -> list[tuple[Candidate, Arra
                 is_dear and errors[-1] > _PROGRESS**0.5 * errors[-2]
             )
             if least.mean() < enough or slowed:
-                break
+                return
+            before = least.mean()
+            yield
+            if least.mean() < before and errors[-1] > _OUT_OF_REACH * least.mean():
+                return  # another family has overtaken it meanwhile
+
+    for turn, family in enumerate(FAMILIES):
+        if least.mean() > _CLOSE * enough:
+            batches = begun.setdefault(family, batches_of(family))
+            list(islice(batches, _QUICK if family in FAMILIES[turn + 1 :] else None))
         if family is dense_polynomials and least.mean() <= _CLOSE * enough:
             tried += [*_with_fewer_terms(train, test, tried, enough)]
     return tried

@@ -8,6 +8,7 @@ from invariant.identify.coverage import PROBES, find_gaps
 from invariant.identify.local import neighbours
 from invariant.identify.monomials import Monomials
 from invariant.identify.selection import learn
+from systems import cart_pole
 
 
 def uniform(count, dim=2, seed=0):
@@ -138,6 +139,17 @@ def test_a_piece_that_applies_in_a_union_of_half_spaces_gets_flat_switches(regio
     assert (fit.name, fit.model.gate.terms.degree) == ("piecewise polynomial with 2 pieces", 1)
     assert best.mean() < 0.004
     assert np.all([best, *members], axis=0).sum() < best.sum() / 10
+
+
+def test_the_last_fit_of_a_gate_gives_no_samples_to_a_wild_piece():
+    """Each Runge-Kutta stage saturates in its own place, which leaves thin pieces between."""
+    X = cart_pole.domain
+
+    def function(z):
+        return X.to_unit(cart_pole(X.from_unit(z))) - z
+
+    fit = fitted(function, points := uniform(20_000, 4, seed=9))
+    assert np.abs(fit.model(points) - function(points)).max() < 0.05
 
 
 def test_a_smooth_map_gets_only_the_terms_that_it_needs():
