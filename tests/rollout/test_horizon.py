@@ -7,7 +7,9 @@ from scipy.stats import ortho_group
 
 import invariant as inv
 from invariant.data import Simulator
-from invariant.dynamics import Simulated
+from invariant.dynamics import Modelled, Simulated
+from invariant.identify.linear import Linear
+from invariant.identify.monomials import Monomials
 from invariant.problem import Problem
 from invariant.rollout import Loop, look_ahead
 from invariant.rollout.horizon import StridesDrift, search_horizon
@@ -168,3 +170,18 @@ def test_every_step_of_an_orbit_that_leaves_is_known_to_be_unsafe():
     distances = KDTree(unsafe).query(successors[SQUARE.contains(successors)])[0]
     assert len(distances) > 100
     assert distances.max() < 1e-9
+
+
+@pytest.mark.parametrize("with_a_wall", [False, True])
+def test_labels_from_a_model_of_tiny_steps_are_those_of_its_single_steps(with_a_wall):
+    """They are found in strides, unless a stride could pass over an obstacle."""
+    A = 0.999 * turning(0.003)
+    X = SQUARE.without(inv.Box([0.5, -0.003], [0.9, 0.003])) if with_a_wall else SQUARE
+    model = Linear(Monomials(2, 1), np.vstack([[0, 0], A - np.eye(2)]))
+    loop, z = Loop(Modelled(Problem(X), model, ())), X.sample(4000, seed=1)
+    y, truth = z, np.ones(len(z), bool)
+    for _ in range(1500):
+        truth &= X.contains(y := y @ A)
+    lookahead = look_ahead([loop], np.random.default_rng(0))
+    assert (loop.for_labels(lookahead.horizon).stride == 1) == with_a_wall
+    assert (lookahead.holds(z) != truth).sum() <= 1
