@@ -26,9 +26,13 @@ _REASSIGNMENTS = 6  # of the samples among the repeats of their piece
 Scored = tuple[Piecewise, Array]  # with the rows that it gives to a wrong piece
 
 
-def with_gates(pieces: tuple[Linear, ...], samples: Samples, tolerance: float) -> list[Piecewise]:
-    """The pieces under the gates that suit them, with flat switches or with curved ones."""
-    least = np.min([samples.misses(piece) for piece in pieces], axis=0)
+def with_gates(
+    pieces: tuple[Linear, ...], samples: Samples, least: Array, tolerance: float
+) -> list[Piecewise]:
+    """The pieces under the gates that suit them, with flat switches or with curved ones.
+
+    `least` is how far the best piece misses each sample.
+    """
 
     def scored(start: Piecewise) -> Scored:
         model = gated(start, samples, tolerance)

@@ -63,10 +63,11 @@ def _candidates(train: Samples, tolerance: float, to_beat: float) -> tuple[list[
     pieces, tolerances = _grow_pieces(train, tolerance)
     if len(pieces) < 2:
         return [], np.inf
-    least = float(np.min([train.misses(piece) for piece in pieces], axis=0).mean())
-    models = with_gates(pieces, train, tolerance) if least <= _HOPELESS * to_beat else []
+    least = np.min([train.misses(piece) for piece in pieces], axis=0)
+    error = float(least.mean())
+    models = with_gates(pieces, train, least, tolerance) if error <= _HOPELESS * to_beat else []
     name = f"piecewise polynomial with {len(pieces)} pieces"
-    return [Candidate(name, each, partial(_refit, each, tolerances)) for each in models], least
+    return [Candidate(name, each, partial(_refit, each, tolerances)) for each in models], error
 
 
 def _refit(start: Piecewise, tolerances: Array, samples: Samples) -> Refitted:

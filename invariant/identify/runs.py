@@ -58,9 +58,14 @@ class Record:
         return bool((_at_the_start(self.noise, self.starts) > _TRANSIENT).any())
 
 
+def _totals(residuals: Array) -> Array:
+    """Row k is the sum of the first k residuals."""
+    return np.cumsum(np.vstack([0 * residuals[:1], residuals]), axis=0)
+
+
 def summed(pairs: Pairs, residuals: Array, span: int) -> Array:
     """The sums of `span` residuals in a row, wherever those belong to one run."""
-    totals = np.cumsum(np.vstack([0 * residuals[:1], residuals]), axis=0)
+    totals = _totals(residuals)
     whole = pairs.run[span - 1 :] == pairs.run[: len(pairs) - span + 1]
     return (totals[span:] - totals[:-span])[whole]
 
@@ -109,7 +114,7 @@ def _at_the_start(residuals: Array, starts: Array) -> Array:
 
     These are ratios of mean squares, by axis, for each of `_FIRST_ROWS` that enough runs have.
     """
-    totals = np.cumsum(np.vstack([0 * residuals[:1], residuals]), axis=0)
+    totals = _totals(residuals)
     lengths, ratios = np.diff(np.r_[starts, len(residuals)]), [totals[:0]]
     for span in _FIRST_ROWS:
         if len(long := starts[lengths >= 4 * span]) >= _FEWEST_RUNS:

@@ -21,7 +21,7 @@ _LEVELLED = 1.3  # times their size then, below which they count as not growing
 _END_ROWS = 2  # of a run, in which a filter's noise is largest
 _MOST_AT_ENDS = 0.2  # of the rows: shorter runs cannot spare them
 _NEXT_ROWS = 6  # that those are compared with
-_NOISY_END = 6.0  # times their mean square. An 11-row filter for rates gives about 100
+_NOISY_END = 6.0  # times their mean square, which chance alone seldom gives at both ends
 
 
 def filtered_axes(pairs: Pairs) -> tuple[Array, Array]:
