@@ -9,6 +9,7 @@ import numpy as np
 
 from invariant.arrays import Array, finite_rows
 from invariant.data.rates import with_rates
+from invariant.data.repeats import without_repeats
 from invariant.data.resampling import resampled
 from invariant.data.runs import complete_pairs, counted, stretches
 from invariant.data.timing import regular_steps
@@ -115,13 +116,12 @@ def paired(
         dropped["with a missing value"] = int((~kept).sum())
     else:
         log, linked, step = _linked(log, dt, dropped, notes)
+        x, names = log.x, log.names
         if rates:
             if step is None:
                 raise ValueError("rates needs the time step. Give a time column, or dt (--dt).")
             x, names, remarks = with_rates(log.x, linked, rates, step, log.names)
             notes += remarks
-        else:
-            x, names = log.x, log.names
         linked &= complete_pairs(x[:-1], x[1:], None if log.u is None else log.u[:-1])
         unused = ~(np.append(linked, False) | np.append(False, linked))[: len(x)]
         missing = int((unused & ~finite_rows(log.table())).sum())
@@ -142,7 +142,7 @@ def _linked(
     """The rows run by run, which neighbours are one step apart, and that step if it is known."""
     if log.time is None:
         notes.append("No time was given, so the rows of a run count as one step apart.")
-        return log, np.diff(log.run) == 0, dt
+        return _without_repeats(log, linked := np.diff(log.run) == 0, notes), linked, dt
     order = np.argsort(log.run, kind="stable")  # with a clock to go by, runs may take turns
     order = order[np.isfinite(log.time + log.run)[order]]
     table = log.table()[order]
@@ -154,10 +154,17 @@ def _linked(
     if not (linked := np.diff(log.run) == 0).any():
         return log, linked, dt
     if dt and not log.counts_rows:
-        return *_resampled(log, time, linked & (np.diff(time) >= 0), dt, notes), dt
+        log = _without_repeats(log, linked := linked & (np.diff(time) >= 0), notes)
+        return *_resampled(log, time, linked, dt, notes), dt
     linked, step, note = regular_steps(time, linked)
     notes.append(note)
-    return log, linked, dt if log.counts_rows else step
+    return _without_repeats(log, linked, notes), linked, dt if log.counts_rows else step
+
+
+def _without_repeats(log: Recording, linked: Array, notes: list[str]) -> Recording:
+    x, remarks = without_repeats(log.x, linked, log.names)
+    notes += remarks
+    return replace(log, x=x)
 
 
 def _resampled(

@@ -24,12 +24,11 @@ _ROUNDING = 1e-3  # of dt: stamps this close are the same time
 
 @dataclass(frozen=True)
 class _Signal:
-    """Samples, and the stretches between gaps: their rows, and the times that they cover."""
+    """Samples, which neighbours have no gap between them, and the times between the gaps."""
 
     time: Array
     values: Array
-    starts: Array
-    stops: Array
+    linked: Array
     begins: Array
     ends: Array
 
@@ -47,7 +46,7 @@ def resampled(time: Array, x: Array, u: Array, dt: float) -> list[Array]:
     grid, firsts = _grid([*smooth, *held], dt)
     if not grid.size:
         return []
-    columns = [_interpolated(signal, grid) for signal in smooth]
+    columns = [interpolated(s.time, s.values, s.linked, grid) for s in smooth]
     columns += [s.values[np.searchsorted(s.time, grid + _ROUNDING * dt, "right") - 1] for s in held]
     return np.split(np.column_stack(columns), firsts[1:])
 
@@ -66,10 +65,10 @@ def _signal(time: Array, values: Array, dt: float, held: bool) -> _Signal:
     longest = usual + _SPREAD_FENCE * spread
     fence = longest + _EVEN_FENCE * usual
     fence = np.maximum(fence if held else np.minimum(fence, _LONGEST * usual), (1 + _ROUNDING) * dt)
-    starts, stops = stretches((steps <= fence)[: len(time) - 1])
+    starts, stops = stretches(linked := (steps <= fence)[: len(time) - 1])
     # An input's last value stays in force until the next would have been due.
     linger = longest[(stops - 2).clip(0)] if held else 0
-    return _Signal(time, values, starts, stops, time[starts], time[stops - 1] + linger)
+    return _Signal(time, values, linked, time[starts], time[stops - 1] + linger)
 
 
 def _usual_and_spread(steps: Array, size: int) -> tuple[Array, Array]:
@@ -96,15 +95,15 @@ def _grid(signals: Sequence[_Signal], dt: float) -> tuple[Array, Array]:
     return np.repeat(begins, counts) + ticks * dt, np.flatnonzero(ticks == 0)
 
 
-def _interpolated(signal: _Signal, grid: Array) -> Array:
+def interpolated(time: Array, values: Array, linked: Array, grid: Array) -> Array:
+    """Monotone cubics through each chain of linked samples, on a rising grid. Elsewhere NaN."""
     from scipy.interpolate import PchipInterpolator
 
-    time, values = signal.time, signal.values
-    turns = whole_turns(values, np.ones(len(values) - 1, bool))
-    result = turns[np.searchsorted((time[:-1] + time[1:]) / 2, grid)]  # wraps as the nearest does
-    stretch = np.searchsorted(signal.begins, grid, "right") - 1
-    for first, stop in zip(*stretches(np.diff(stretch) == 0), strict=True):
-        rows = slice(signal.starts[stretch[first]], signal.stops[stretch[first]])
-        curve = PchipInterpolator(time[rows], values[rows] - turns[rows])
-        result[first:stop] += curve(grid[first:stop])
-    return result
+    turns, result = whole_turns(values, linked), np.full(len(grid), np.nan)
+    for start, stop in zip(*stretches(linked), strict=True):
+        if stop - start > 1:
+            own = slice(start, stop)
+            end = time[stop - 1] + 2 * _ROUNDING * np.ptp(grid[:2])
+            rows = slice(*np.searchsorted(grid, [time[start], end]))
+            result[rows] = PchipInterpolator(time[own], values[own] - turns[own])(grid[rows])
+    return result + turns[np.searchsorted((time[:-1] + time[1:]) / 2, grid)]  # as the nearest wraps

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from invariant.arrays import Array, by_name, column_names, finite_rows, frozen, set_fields
 from invariant.data.rates import with_rates
+from invariant.data.repeats import without_repeats
 from invariant.data.runs import complete_pairs, counted, listed, stack_runs, time_step
 from invariant.data.wraps import unmarked_wraps
 from invariant.domains import Domain
@@ -89,11 +90,13 @@ class Transitions:
         tables = [_picked(run, names) for run in listed(runs)]
         x, u, run = stack_runs(tables, inputs)
         names = tuple(names) or max(map(column_names, tables), key=len)
-        linked, notes = run[:-1] == run[1:], list[str]()
-        if axes := _axes(rates, names, x.shape[1]):
+        axes = _axes(rates, names, x.shape[1])
+        x, notes = without_repeats(x, linked := run[:-1] == run[1:], names)
+        if axes:
             if dt is None:
                 raise ValueError("rates needs the time between rows. Give it as dt.")
-            x, names, notes = with_rates(x, linked, axes, time_step(dt), names)
+            x, names, remarks = with_rates(x, linked, axes, time_step(dt), names)
+            notes += remarks
         kept = np.flatnonzero(linked & complete_pairs(x[:-1], x[1:], None if u is None else u[:-1]))
         if not kept.size:
             raise ValueError(

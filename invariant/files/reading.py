@@ -80,7 +80,9 @@ def read(
 
 
 def _keys(keys: Keys) -> list[Key] | None:
-    return None if keys is None else [keys] if isinstance(keys, Key) else list(keys)
+    if isinstance(keys, Key):
+        return [] if keys == "" else [keys]
+    return None if keys is None else list(keys)
 
 
 @contextmanager
