@@ -19,7 +19,8 @@ from invariant.identify.base import Samples
 from invariant.identify.coverage import PROBES, Gaps, find_gaps
 from invariant.identify.exits import exit_limits, find_exits
 from invariant.identify.feedback import find_feedback
-from invariant.identify.noise import Offset, creeping, find_spikes
+from invariant.identify.noise import Offset, creeping
+from invariant.identify.outliers import find_false_starts, find_spikes
 from invariant.identify.pairs import Pairs, fewest_pairs
 from invariant.identify.runs import (
     WIDER,
@@ -183,7 +184,11 @@ def _free_inputs(
 
 def _cleaned(pairs: Pairs, free: tuple[int, ...], notes: list[str]) -> tuple[Pairs, Pairs]:
     """The runs without their faulty rows: as they were read, and without sensor noise."""
-    filtered, ends = filtered_axes(pairs)
+    if (early := find_false_starts(pairs, free)).any():
+        notes.append(
+            f"Pairs left out, as the state is held or jumps before a run starts: {early.sum():,}."
+        )
+    filtered, ends = filtered_axes(pairs := pairs[~early])
     if ends.any():
         notes.append(f"Pairs left out, as a filter errs at the ends of runs: {ends.sum():,}.")
     pairs = pairs[~ends]

@@ -1,4 +1,4 @@
-"""Gross outliers, noise on the recorded x as well as on x⁺, and coarse readings."""
+"""Noise on the recorded x as well as on x⁺, and coarse readings."""
 
 from __future__ import annotations
 
@@ -10,54 +10,6 @@ from scipy.spatial import KDTree
 from invariant.arrays import Array, times
 from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Samples
-from invariant.identify.linear import trimmed
-from invariant.identify.monomials import Monomials
-
-_WILD = 9  # times the median residual, which is six standard deviations
-_ROUGH = 1e-4  # of a typical target: the search's rough fit may miss exact data by so much
-
-
-def _trimmed_residuals(samples: Samples) -> Array:
-    terms = Monomials.at_most(samples.dim, min(len(samples) / 10, 70), degree=7)
-    return samples.residuals(trimmed(terms, samples.thinned(4000))[0])
-
-
-def _usual(residuals: Array, samples: Samples) -> Array:
-    return np.median(np.abs(residuals), axis=0).clip(_ROUGH * samples.targets.std(axis=0) + 1e-9)
-
-
-def find_spikes(samples: Samples, follows: Array) -> Array:
-    """In runs: the pairs into and out of a wild reading.
-
-    A jump that the next row does not undo, such as a bounce, really happened.
-    """
-    residuals = _trimmed_residuals(samples)
-    scaled = residuals / _usual(residuals, samples)
-    size, net = (np.abs(each).max(axis=1) for each in (scaled, scaled + np.roll(scaled, 1, axis=0)))
-    undone = follows & (size > _WILD) & (net < 0.35 * size)
-    undone &= undone.mean() < 0.005  # many are noise with heavy tails, such as an encoder's
-    at_an_end = ~follows | ~np.roll(follows, -1)
-    return undone | np.roll(undone, -1) | (at_an_end & find_outliers(samples))
-
-
-def find_outliers(samples: Samples) -> Array:
-    """The rows that a trimmed polynomial fit misses far more than it misses their neighbours.
-
-    The comparison with neighbours keeps a region where the system really behaves otherwise.
-    """
-    residuals = _trimmed_residuals(samples)
-    usual = _usual(residuals, samples)
-    size = np.abs(residuals / usual).max(axis=1)
-    suspects = np.flatnonzero(size > _WILD)
-    outliers = np.zeros(len(samples), bool)
-    if suspects.size and len(samples) > 50:
-        near = KDTree(samples.points, balanced_tree=False).query(
-            samples.points[suspects], 21, eps=0.5
-        )[1][:, 1:]
-        unlike = np.abs((residuals[near] - residuals[suspects, None]) / usual).max(axis=2)
-        alone = np.sort(unlike, axis=1)[:, 1] > 0.3 * size[suspects]
-        outliers[suspects] = alone & (size[suspects] > 6 * np.median(size[near], axis=1))
-    return outliers
 
 
 def pattern_share(model: Model, samples: Samples) -> float:

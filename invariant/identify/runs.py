@@ -13,6 +13,7 @@ import numpy as np
 
 from invariant.arrays import Array
 from invariant.identify.pairs import Pairs
+from invariant.identify.variance import Variance, uneven_variance
 
 # Residuals have a memory if their sums grow from so many rows to four times as many, by so many
 # times a random walk's growth. Few rows show a fast swing, but a filter on the readings also blurs.
@@ -57,15 +58,22 @@ class Record:
             return False
         return bool((_at_the_start(self.noise, self.starts) > _TRANSIENT).any())
 
+    @cached_property
+    def variance(self) -> Variance | None:
+        """That of the noise, if it depends on the state."""
+        if self.noise is None or self.starts is None:
+            return None
+        return uneven_variance(self.states, self.noise, self.starts)
 
-def _totals(residuals: Array) -> Array:
+
+def running_totals(residuals: Array) -> Array:
     """Row k is the sum of the first k residuals."""
     return np.cumsum(np.vstack([0 * residuals[:1], residuals]), axis=0)
 
 
 def summed(pairs: Pairs, residuals: Array, span: int) -> Array:
     """The sums of `span` residuals in a row, wherever those belong to one run."""
-    totals = _totals(residuals)
+    totals = running_totals(residuals)
     whole = pairs.run[span - 1 :] == pairs.run[: len(pairs) - span + 1]
     return (totals[span:] - totals[:-span])[whole]
 
@@ -114,7 +122,7 @@ def _at_the_start(residuals: Array, starts: Array) -> Array:
 
     These are ratios of mean squares, by axis, for each of `_FIRST_ROWS` that enough runs have.
     """
-    totals = _totals(residuals)
+    totals = running_totals(residuals)
     lengths, ratios = np.diff(np.r_[starts, len(residuals)]), [totals[:0]]
     for span in _FIRST_ROWS:
         if len(long := starts[lengths >= 4 * span]) >= _FEWEST_RUNS:

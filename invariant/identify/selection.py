@@ -14,7 +14,8 @@ from scipy.spatial import KDTree
 from invariant.arrays import Array
 from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Family, Refitted, Samples
-from invariant.identify.noise import find_outliers, pattern_share, sensor_noise, without_bias
+from invariant.identify.noise import pattern_share, sensor_noise, without_bias
+from invariant.identify.outliers import find_outliers
 from invariant.identify.pieces import piecewise
 from invariant.identify.polynomials import (
     dense_polynomials,

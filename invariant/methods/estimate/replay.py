@@ -19,6 +19,8 @@ from invariant.rollout import Loop
 # Of so many places in the log, a run replays from the one whose state is nearest to its own. The
 # effect of a load or a lag depends on the state.
 _MATCHED = 6
+_MATCHED_IF_UNEVEN = 30  # most rows of a ring-down are near rest, where such noise is least
+_MOST_GAIN = 3  # on a residual, as what is left of the sensor noise is magnified with it
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +61,30 @@ class Replay:
         totals = np.vstack([0 * noise[:1], repeated]).cumsum(axis=0)
         return by_columns(totals[stride:-1] - totals[: -stride - 1])
 
+    def _push(self, z: Array, at: Array) -> Array:
+        """The noise from these rows, made larger where it is larger at z than it was there."""
+        pushes, variance = pick(self._pushes, at), self.record.variance
+        if variance is None:
+            return pushes
+        return pushes * np.sqrt(variance(z) / pick(self._variances, at)).clip(1, _MOST_GAIN)
+
+    @cached_property
+    def _variances(self) -> Array:
+        assert self.record.variance is not None
+        return by_columns(self.record.variance(self.record.states))
+
     def _places(self, z: Array, rng: np.random.Generator) -> Array:
         """For each state, the row of the log from which its run replays."""
         assert self.record.starts is not None
-        anywhere = rng.integers(len(self._pushes), size=(_MATCHED, len(z)))
+        count = _MATCHED_IF_UNEVEN if self.record.variance else _MATCHED
+        anywhere = rng.integers(len(self._pushes), size=(count, len(z)))
         # What was not logged often differs most at the start of a run.
         from_a_start = (rng.random(len(z)) < 0.5) | self.record.starts_differ
         at = np.where(from_a_start, rng.choice(self.record.starts, anywhere.shape), anywhere)
         return chosen(at, np.square(self.record.states[at] - z).sum(axis=2).argmin(axis=0))
 
     def _survivors(self, z: Array) -> Array:
-        loop, pushes, rows = self._loop, self._pushes, np.arange(len(z))
+        loop, rows = self._loop, np.arange(len(z))
         seed = np.abs(z[:4] * 1e9).astype(int).ravel()  # so that other states get other draws
         rng = np.random.default_rng(seed)
         at = self._places(z, rng)
@@ -86,7 +101,7 @@ class Replay:
                 margin = loop.dynamics.margin(z, a, z := loop.dynamics.step(z, a))
             else:
                 z, margin = loop.advance(z)
-            z = z + sign[:, None] * pick(pushes, (at + k) % len(pushes))
+            z = z + sign[:, None] * self._push(z, (at + k) % len(self._pushes))
             if not (going := np.maximum(margin, loop.X.margin(z)) <= ROUNDING).all():
                 kept = np.flatnonzero(going)
                 rows, z, at, sign = rows[kept], pick(z, kept), at[kept], sign[kept]

@@ -7,6 +7,10 @@ import pytest
 from scipy.linalg import expm
 
 import invariant as inv
+from invariant.identify import identify
+from invariant.methods.estimate.replay import Replay
+from invariant.problem import Problem
+from invariant.rollout import Loop
 
 SQUARE = inv.Box([-1, -1], [1, 1])
 SWING = np.array([[0.985, -0.1], [0.1, 0.96]])
@@ -44,6 +48,72 @@ def test_inner_allows_for_process_noise_and_states_its_risk():
     assert lost[claimed].mean() < 0.005
     assert claimed.mean() > 0.5
     assert "of runs leave X within" in result.summary()["inner_promise"]
+
+
+def buffeted(rng, starts, growth=0.08, gust=0.0):
+    states = [starts]
+    for _ in range(300):
+        x = states[-1] @ SWING
+        states.append(x + [0, 1] * (gust + growth * x) * rng.normal(size=x.shape))
+    return np.stack(states, axis=1)
+
+
+def identified(runs):
+    data, rng = inv.Transitions.from_trajectories(runs), np.random.default_rng(0)
+    return identify(data, Problem(SQUARE, None, None), rng)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_replays_of_noise_that_grows_with_the_speed_leave_as_often_as_real_runs(seed):
+    rng, x = np.random.default_rng(seed), inv.Box([-0.8, -0.8], [0.8, 0.8]).sample(5000)
+    found = identified(buffeted(rng, 0.6 * SQUARE.sample(60, rng)))
+    replayed = ~Replay(Loop(found.nominal), found.record, 300)(x)
+    assert 0.8 < replayed.mean() / leaves(buffeted(rng, x)).mean() < 2
+
+
+def test_noise_that_is_the_same_everywhere_is_not_scaled():
+    rng = np.random.default_rng(0)
+    assert identified(buffeted(rng, SQUARE.sample(40, rng), 0, 0.02)).record.variance is None
+
+
+FALSE_STARTS = {
+    "a row of zeros": lambda run, rng: 0 * run[:1],
+    "rows of zeros": lambda run, rng: 0 * run[:5],
+    "held": lambda run, rng: run[0] + 0.002 * rng.normal(size=(rng.integers(10, 90), 2)),
+    "struck": lambda run, rng: 0.002 * rng.normal(size=(rng.integers(10, 90), 2)),
+}
+
+
+@pytest.mark.parametrize("before", FALSE_STARTS)
+def test_rows_before_a_run_really_starts_cost_little(before):
+    rng, x = np.random.default_rng(8), SQUARE.sample(10_000)
+    runs = record(rng, 1.2 * SQUARE.sample(50, rng), sensor=0.002)
+    result = logged([np.r_[FALSE_STARTS[before](run, rng), run] for run in runs])
+    safe, claimed = ~leaves(record(rng, x)), result.inner.contains(x)
+    assert "before a run starts" in str(result)
+    assert not (claimed & ~safe).any()
+    assert claimed.sum() > 0.9 * safe.sum()
+
+
+def test_blows_that_also_come_later_are_no_false_starts():
+    rng, states = np.random.default_rng(9), [np.zeros((40, 2))]
+    for _ in range(300):
+        blows = [0, 0.3] * rng.normal(size=(40, 1)) * (rng.random((40, 1)) < 0.01)
+        states.append(states[-1] @ SWING + blows)
+    runs = np.stack(states, axis=1)
+    result = logged(runs + 0.002 * rng.normal(size=runs.shape))
+    assert "before a run starts" not in str(result)
+    assert not result.inner.contains([0.6, 0.6])
+
+
+def test_a_transient_in_the_first_rows_is_no_outlier():
+    rng = np.random.default_rng(10)
+    runs = record(rng, 1.1 * SQUARE.sample(35, rng), sensor=0.001)
+    for k in range(1, runs.shape[1]):  # the speed is logged through a low-pass filter
+        runs[:, k, 1] += 0.7 * (runs[:, k - 1, 1] - runs[:, k, 1])
+    result, x = logged(runs), SQUARE.sample(10_000)
+    assert "left out" not in str(result)
+    assert leaves(record(rng, x))[result.inner.contains(x)].mean() < 0.0025
 
 
 def test_a_random_map_is_recognised():
