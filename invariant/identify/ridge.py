@@ -64,7 +64,7 @@ def _networks(
         model = _grown(model, some, width, cascade, rng)
         if model.weights > min(_MOST_WEIGHTS, len(some) / 1.5):
             return
-        model = _trained(model, some, _ITERATIONS)
+        model = trained(model, some, _ITERATIONS)
         units = len(model.output) - 1 - train.dim
         name = f"{'cascade' if cascade else 'network'} of {units} ridge functions"
         yield [Candidate(name, model, partial(_refit, model))]
@@ -72,7 +72,7 @@ def _networks(
 
 def _refit(start: Ridge, samples: Samples) -> Refitted:
     samples = samples.thinned(max(int(1e9 / start.weights**2), 2 * _ROWS))
-    model = _trained(start, samples, _ITERATIONS // 2)
+    model = trained(start, samples, _ITERATIONS // 2)
     richer = _grown(
         model, samples, 2 + len(model.output) // 8, len(model.layers) > 1, np.random.default_rng(0)
     )
@@ -174,6 +174,8 @@ def _grown(
     tries = np.zeros((len(model.output), _TRIES))
     blur = rng.normal(size=(samples.dim, _TRIES)) * rng.choice([0.1, 1], _TRIES)
     tries[1 : 1 + samples.dim] = rng.choice(curves, _TRIES, axis=1) + blur
+    # A saturation often acts on one state or input alone, and an odd one does not curve.
+    tries[1 : 1 + samples.dim, 1::4] = np.eye(samples.dim)[:, np.arange(_TRIES // 4) % samples.dim]
     if cascade and model.layers:
         known = model.output @ rng.normal(size=(model.output.shape[1], _TRIES // 2))
         tries[:, ::2] = 0.1 * tries[:, ::2] + known / (fit.features.T @ known).std(axis=0).clip(
@@ -190,7 +192,7 @@ def _grown(
     return _Fit((np.hstack([*model.layers, tries[: 1 + samples.dim, picked]]),), samples).model
 
 
-def _trained(model: Ridge, samples: Samples, iterations: int) -> Ridge:
+def trained(model: Ridge, samples: Samples, iterations: int) -> Ridge:
     fit, damping, stalls = _Fit(model.layers, samples), 5e-3, 0
     for _ in range(iterations):
         before, (fit, damping) = fit, fit.improved(fit.curvature, damping / 5)

@@ -14,6 +14,9 @@ _REWEIGHTINGS = 3
 _UNEVEN = 4.0  # times the least variance. Noise that is the same everywhere gives about 2 at most
 _EVEN_WEIGHT = 0.1  # of the mean variance, so that quiet rows do not take over the fit
 _FLOOR = 0.01  # of the mean variance: less is negligible, at a state or on an axis
+# Sums that grow by more than so many times a random walk's come from a state that was not logged.
+# Its effect is large as a run starts, whatever the logged state is.
+_MEMORY = 2.0
 _LOUD = 0.95  # the quantile of the variances that is compared with the least
 
 
@@ -53,6 +56,7 @@ def uneven_variance(states: Array, noise: Array, starts: Array) -> Variance | No
     weights[0] += _FLOOR
     uneven = np.quantile(terms @ weights, _LOUD, axis=0) > _UNEVEN * weights[0]
     uneven &= means > _FLOOR * means.max()
+    uneven &= means <= _MEMORY * span * np.square(noise[rows + span // 2]).mean(axis=0)
     weights[1:] *= uneven
     return Variance(middle, weights) if uneven.any() else None
 
