@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from invariant.arrays import Array, by_columns, clip
+from invariant.arrays import Array, blocks, by_columns, clip
 from invariant.dynamics import Dynamics, Model, worst_of
 from invariant.policy.gradients import Backward, slopes
 from invariant.policy.laws import Greedy, Steady
@@ -24,6 +24,7 @@ _LATE = 0.25  # the weight of an exit in the last interval
 _SHARPNESS = 40  # of the soft maximum over the margins
 _DEAR = 100  # nanoseconds: the slopes of a dearer interval also serve for the next one
 _SLIGHT = 0.03  # of the largest weight along an orbit
+_TOGETHER = 2000  # margins in one call, since for a small batch the call costs more than its rows
 _MOST_ADJOINT = 30  # an unstable orbit's grows without end, and would drown all the others
 
 
@@ -101,13 +102,14 @@ class Planner:
         return min(self.hold, 4) * (self.dynamics.cost + 6 * self.dynamics.problem.X.dim)
 
     def advance(self, z: Array, a: Array) -> tuple[Array, Array]:
-        problem = self.dynamics.problem
-        reached = self.dynamics.step(z, a := problem.admitted(z, a), self.hold)
-        margin = self.dynamics.margin(z, a, reached)
-        if problem.continuous:
-            X = problem.X.unit
-            margin = worst_of(margin, X.crossing(z, X.difference(reached, z)))
-        return clip(reached, *self._ends), margin
+        reached = self.dynamics.step(z, a := self.dynamics.problem.admitted(z, a), self.hold)
+        return clip(reached, *self._ends), self._margin(z, a, reached)
+
+    def _margin(self, z: Array, a: Array, reached: Array) -> Array:
+        margin, X = self.dynamics.margin(z, a, reached), self.dynamics.problem.X.unit
+        if self.dynamics.problem.continuous:
+            return worst_of(margin, X.crossing(z, X.difference(reached, z)))
+        return margin
 
     def at_the_end(self, z: Array) -> Array:
         """The margin that the target adds."""
@@ -122,14 +124,18 @@ class Planner:
 
     def run(self, z: Array, act: Callable[[int, Array], Array]) -> Trajectories:
         """`act` gives the actions in an interval, from its number and the states."""
-        states, actions, margins = [by_columns(z)], [], []
+        states, actions, steps = [z := by_columns(z)], [], []
         for k in range(self.intervals):
-            actions.append(act(k, states[-1]))
-            reached, margin = self.advance(states[-1], actions[-1])
-            states.append(reached)
-            margins.append(margin)
-        margins[-1] = np.maximum(margins[-1], self.at_the_end(states[-1]))
-        return Trajectories(np.array(states), np.array(actions), np.array(margins))
+            actions.append(act(k, z))
+            a = self.dynamics.problem.admitted(z, actions[-1])
+            steps.append((z.T, a.T, (reached := self.dynamics.step(z, a, self.hold)).T))
+            states.append(z := clip(reached, *self._ends))
+        margins = np.empty((self.intervals, len(z)))
+        for some in blocks(self.intervals, _TOGETHER // max(len(z), 1)):
+            together = (np.hstack(each).T for each in zip(*steps[some], strict=True))
+            margins[some].flat = self._margin(*together)
+        margins[-1] = np.maximum(margins[-1], self.at_the_end(z))
+        return Trajectories(np.array(states), np.array(actions), margins)
 
     def urgencies(self, loops: Sequence[Loop], z: Array) -> Array:
         """The peak urgency of each state under each loop's laws, shape (loops, K)."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
-from invariant.arrays import Array
+from invariant.arrays import Array, times
 from invariant.bases import embed
 from invariant.cores import over_blocks
 from invariant.domains import Box, Finite
@@ -49,6 +49,7 @@ class Backward:
         if isinstance(law, Network):
             *self.seen, squashed = law.activations(embed(z, periodic))
             self.rise, self.bend = law.reach * (1 - np.square(squashed)), None
+            self.steepness = [_steepness(units) for units in self.seen[1:]]
             if not isinstance(law.domain, Box | Finite):
                 self.bend = slopes(
                     partial(saturate, law.domain), law.middle + law.reach * squashed
@@ -57,7 +58,8 @@ class Backward:
     def to_states(self, rows: slice, pulls: Array) -> Array:
         if self.gains is not None:
             return np.einsum("ki,kij->kj", pulls, self.gains[rows])
-        return sum(pull @ weights[:-1].T for weights, pull in self._at_sums(rows, pulls)[:2])  # type: ignore[return-value]
+        first = self._at_sums(rows, pulls)[:2]
+        return reduce(np.add, (pull @ weights[:-1].T for weights, pull in first))
 
     def to_weights(self, pulls: Array) -> list[Array]:
         """For a network: `direct`, and then each layer."""
@@ -72,6 +74,14 @@ class Backward:
             pulls = np.einsum("ki,kij->kj", pulls, self.bend[rows])
         found = [top := pulls * self.rise[rows]]
         for depth in reversed(range(1, len(law.layers))):
-            room = 1 - np.square(self.seen[depth][rows])
-            found.insert(0, found[0] @ law.layers[depth][:-1].T * room * np.sqrt(room))
+            found.insert(0, times(found[0], law.layers[depth][:-1].T))
+            found[0] *= self.steepness[depth - 1][rows]
         return [(law.direct, top), *zip(law.layers, found, strict=False)]
+
+
+def _steepness(units: Array) -> Array:
+    """The slope of s / √(1 + s²), from its values."""
+    room = np.square(units)
+    np.subtract(1, room, out=room)
+    room *= np.sqrt(room)
+    return room
