@@ -133,7 +133,7 @@ class Planner:
         margins = np.empty((self.intervals, len(z)))
         for some in blocks(self.intervals, _TOGETHER // max(len(z), 1)):
             together = (np.hstack(each).T for each in zip(*steps[some], strict=True))
-            margins[some].flat = self._margin(*together)
+            margins[some] = self._margin(*together).reshape(margins[some].shape)
         margins[-1] = np.maximum(margins[-1], self.at_the_end(z))
         return Trajectories(np.array(states), np.array(actions), margins)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from invariant.arrays import Array
 from invariant.confidence import error_bound, most_wrong
+from invariant.domains import Domain
 from invariant.rollout import Rollout
 
 log = logging.getLogger(__name__)
@@ -236,20 +237,32 @@ def _thinned(
 
 def _edge_states(found: Fitted, z: Array, segments: int, rng: np.random.Generator) -> Array:
     """Claimed states at all distances from the claim's edge, where an optimiser would go."""
-    X, made = found.rollout.loops[0].X, found.claims(z)
+    made = found.claims(z)
     if made.all() or not made.any():
         return z[:0]
-    near, far = (rng.choice(z[side], segments) for side in (made, ~made))
+    return towards_the_edge(found.claims, found.rollout.loops[0].X, z, made, segments, rng)[0]
+
+
+def towards_the_edge(
+    holds: Callable[[Array], Array],
+    X: Domain,
+    z: Array,
+    inside: Array,
+    segments: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Bisections between states inside and outside a set: all the inside points, and the last."""
+    near, far = (rng.choice(z[side], segments) for side in (inside, ~inside))
     trail, rows = [], np.arange(segments)
     # Two halvings at a time, as a call costs more than its few rows do.
     for _ in range(_HALVINGS // 2):
         quarters = np.arange(5)[:, None, None] / 4 * X.difference(far, near)
         tried = X.wrap((near + quarters).reshape(-1, X.dim))
         within = tried[segments:-segments]
-        held = (found.claims(within) & (X.margin(within) <= 0)).reshape(3, segments)
+        held = (holds(within) & (X.margin(within) <= 0)).reshape(3, segments)
         tried, last = tried.reshape(5, segments, -1), np.zeros(segments, int)
         for jump in (2, 1):
             last += jump * (moved := held[last + jump - 1, rows])
             trail.append(tried[last, rows][moved])
         near, far = tried[last, rows], tried[last + 1, rows]
-    return np.vstack(trail)
+    return np.vstack(trail), near

@@ -23,6 +23,7 @@ from invariant.methods.estimate.answers import Answers
 from invariant.methods.estimate.embedded import EmbeddedFilter, model_error
 from invariant.methods.estimate.guess import best_guess
 from invariant.methods.estimate.labels import Labels
+from invariant.methods.estimate.reserve import error_with_reserve
 from invariant.methods.estimate.safety_filter import SafetyFilter
 from invariant.methods.estimate.suggestions import Suggestions, suggest
 from invariant.methods.estimate.summary import notes_on, problem_facts
@@ -201,7 +202,8 @@ class Estimate(StateSet):
         if self.inputs is None and rate is None:
             return self.inner.to_c(path)
         self._allowed_inputs()
-        guard = EmbeddedFilter(self._filter.inner, self._guess, self._model_error)
+        error = self._filter.error if self._identified.is_noisy else self._model_error
+        guard = EmbeddedFilter(self._filter.inner, self._guess, error)
         return guard.to_c(path, guard.usual_rate if rate is None else self._rate(rate))
 
     def _holds(self, z: Array) -> Array:
@@ -295,7 +297,9 @@ class Estimate(StateSet):
         if not isinstance(inner := self._steered_inner, LookaheadForm):
             reason = " ".join(inner.facts.get("notes", ["inner is empty."]))
             raise ValueError(f"No input is known to be safe, as {reason}")
-        return SafetyFilter(inner, self._guess, self._identified.error)
+        with one_blas_thread():
+            error = error_with_reserve(self._answers.labels, inner)
+        return SafetyFilter(inner, self._guess, error)
 
     def _rate(self, rate: float | None) -> float:
         if rate is not None and not 0 < rate <= 1:

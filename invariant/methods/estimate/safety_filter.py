@@ -13,7 +13,7 @@ from invariant.domains import Domain, Finite
 from invariant.dynamics import Dynamics, Simulated
 from invariant.policy.choices import choices
 from invariant.policy.laws import Tied, saturate
-from invariant.rollout import Lookahead, Rollout, exit_times
+from invariant.rollout import Lookahead, Rollout, TerminalSet, exit_times
 from invariant.rollout.terminal import find_terminal_set
 from invariant.sets import LookaheadForm
 
@@ -118,7 +118,7 @@ class SafetyFilter:
 
         The S successors are those of all disturbances and errors, or the one named for each state.
         """
-        count, level = tries.shape[1], self.inner.level
+        count = tries.shape[1]
         starts, u = z.repeat(count, axis=0), tries.reshape(-1, self.U.dim)
         ends, broken = [], np.zeros(len(u), bool)
         for w in self._disturbances(starts):
@@ -133,7 +133,7 @@ class SafetyFilter:
                     broken |= violation > 0
         if successor is not None:
             ends = [np.array(ends)[successor.repeat(count), np.arange(len(u))]]
-        values = self._rollout(np.concatenate([z, *ends]), level - BAND, level) - level
+        values = self._values(np.concatenate([z, *ends]))
         limit = (1 - rate) * np.clip(values[: len(z)], -BAND, 0)
         return np.maximum(
             values[len(z) :].reshape(-1, len(z), count) - limit[:, None],
@@ -158,27 +158,37 @@ class SafetyFilter:
         chosen = [loop.action(z)[:, self.U.dim :] for loop in self.guess.loops]
         return chosen + [np.tile(w, (len(z), 1)) for w in self._extremes]
 
+    def _values(self, z: Array) -> Array:
+        """v counted from inner's level, which is exact from −BAND to 0.
+
+        An orbit that reaches the core may stop there, unless it has to arrive in time: that would
+        pass states far beyond `inner`.
+        """
+        rollout, core, level = self._rollout, self._core, self.inner.level
+        values, rows = np.full(len(z), -BAND), np.flatnonzero(core(z) > 0) if core else slice(None)
+        if core and (terminal := rollout.terminal) and not rollout.must_arrive:
+            rollout = replace(
+                rollout, terminal=lambda y: np.minimum(terminal(y), core(y) + level - BAND)
+            )
+        if len(others := z[rows]):
+            values[rows] = rollout(others, level - BAND, level) - level
+        return values
+
     @cached_property
     def _rollout(self) -> Rollout:
-        """The formula of `inner`, but it also stops in ellipsoids that lie deep within `inner`."""
-        deep, rng = self.inner.level - BAND, np.random.default_rng(0)
-        rollout = replace(self.inner.rollout, beyond=0)  # leaving the window is no failure
+        return replace(self.inner.rollout, beyond=0)  # leaving the window is no failure
+
+    @cached_property
+    def _core(self) -> TerminalSet | None:
+        """Ellipsoids that lie deep within `inner`."""
+        deep, rng, X = self.inner.level - BAND, np.random.default_rng(0), self.inner.domain.unit
 
         def shallow(z: Array) -> Array:
-            return rollout(z, deep, deep) > deep
+            return self._rollout(z, deep, deep) > deep
 
-        z = rollout.loops[0].X.sample(3000, rng)
-        doubted, terminal = shallow(z), rollout.terminal
-        core = find_terminal_set(
-            rollout.loops[0].X,
-            z[None, ~doubted][:, :500],
-            z[doubted],
-            lambda y: [y[shallow(y)]],
-            rng,
-        )
-        if core is None or terminal is None:
-            return rollout
-        return replace(rollout, terminal=lambda y: np.minimum(terminal(y), core(y) + deep))
+        doubted = shallow(z := X.sample(3000, rng))
+        deep_states = z[None, ~doubted][:, :500]
+        return find_terminal_set(X, deep_states, z[doubted], lambda y: [y[shallow(y)]], rng)
 
     @cached_property
     def _extremes(self) -> Array:
@@ -189,8 +199,11 @@ class SafetyFilter:
 
     @cached_property
     def _offsets(self) -> Array:
-        """Points round the box of errors."""
-        dim = self.inner.domain.dim
         if self.error is None or self.error.max() < -self.inner.level / 100:
-            return np.zeros((1, dim))
-        return np.vstack([np.eye(dim), -np.eye(dim)]) * self.error * min(np.sqrt(dim), 2)
+            return np.zeros((1, self.inner.domain.dim))
+        return round_the_box(self.error)
+
+
+def round_the_box(error: Array) -> Array:
+    """Points on the axes, whose convex hull holds all or most of the box of errors."""
+    return np.vstack([np.diag(error), -np.diag(error)]) * min(np.sqrt(len(error)), 2)

@@ -1,5 +1,6 @@
 """Logs with the flaws of a rig, judged by runs of that rig."""
 
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.linalg import expm
 import invariant as inv
 from invariant.identify import identify
 from invariant.methods.estimate.replay import Replay
+from invariant.methods.estimate.reserve import error_with_reserve
 from invariant.problem import Problem
 from invariant.rollout import Loop
 
@@ -218,3 +220,40 @@ def test_noise_that_no_state_withstands_is_named_with_its_remedy():
     assert not result.inner.volume()
     assert "Widen X" in str(result)
     assert "for want of data" not in str(result)
+
+
+def balanced(rng, x, u):
+    """Beyond 0.83 the input cannot hold it, and near there it recovers only slowly."""
+    return x + 0.1 * np.c_[x[:, 1], 1.2 * x[:, :1] + u] + [0, 0.03] * rng.normal(size=x.shape)
+
+
+@pytest.fixture(scope="module")
+def balancing():
+    rng, U = np.random.default_rng(0), inv.Box([-1], [1])
+    x, u = SQUARE.sample(5000, rng), U.sample(5000, rng)
+    return inv.estimate(inv.Transitions(x, balanced(rng, x, u), u), SQUARE, inputs=U)
+
+
+def test_the_filter_passes_no_input_that_leads_out_of_inner(balancing):
+    x = SQUARE.sample(5000)
+    passed = x[balancing.is_safe(x, [0.3], rate=1)]
+    assert len(passed) > 1500
+    assert balancing.inner.contains(balancing.model(passed, [0.3])).all()
+
+
+def test_under_noise_the_filter_withstands_a_steady_push(balancing):
+    rng, x = np.random.default_rng(1), np.zeros((100, 2))
+    for _ in range(50):
+        x = balanced(rng, x, balancing.safe_input(x, wanted=[1.0]))
+    assert SQUARE.contains(x).all()
+    assert np.median(x[:, 0]) > 0.4
+
+
+def test_the_filter_keeps_further_from_the_edge_if_noise_piles_up_over_many_steps(balancing):
+    labels, found = balancing._answers.labels, balancing._identified
+    louder = replace(found, record=replace(found.record, noise=2 * found.record.noise))
+    usual, wider = (
+        error_with_reserve(replace(labels, identified=each), balancing.inner)[1]
+        for each in (found, louder)
+    )
+    assert found.error[1] <= usual < wider
