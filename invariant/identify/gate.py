@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -55,13 +56,27 @@ def with_gates(
         curved.append(with_degree(degree, curved[-1][0].gate.coefficients))
         if degree > 2 and len(curved[-1][1]) > _PROGRESS * len(curved[-2][1]):
             break
-        while degree == 2 and len(flat[-1][1]) > few and len(flat[-1][0].pieces) < _MOST_REGIONS:
-            flat.append(scored(_split(*flat[-1], curved[-1][0], samples)))
-            if len(flat) > 2 and len(flat[-1][1]) > _PROGRESS**0.5 * len(flat[-3][1]):
-                break
+        if degree == 2:
+            flat = _in_more_regions(flat[0], curved[-1][0], samples, scored, few)
     # Too few held-out samples lie near a switch to show that a gate is too stiff for it.
     fewest = min(len(wrong) for _, wrong in flat + curved)
     return [model for model, wrong in flat + curved[1:] if len(wrong) <= 4 * fewest + 2]
+
+
+def _in_more_regions(
+    first: Scored,
+    curved: Piecewise,
+    samples: Samples,
+    scored: Callable[[Piecewise], Scored],
+    few: float,
+) -> list[Scored]:
+    """A flat gate, and then one more region at a time, until few rows are wrong or none gains."""
+    flat = [first]
+    while len(flat[-1][1]) > few and len(flat[-1][0].pieces) < _MOST_REGIONS:
+        flat.append(scored(_split(*flat[-1], curved, samples)))
+        if len(flat) > 2 and len(flat[-1][1]) > _PROGRESS**0.5 * len(flat[-3][1]):
+            break
+    return flat
 
 
 def _split(model: Piecewise, wrong: Array, curved: Piecewise, samples: Samples) -> Piecewise:
