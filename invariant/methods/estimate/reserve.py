@@ -17,11 +17,12 @@ from invariant.methods.estimate.formulas import towards_the_edge
 from invariant.methods.estimate.labels import Labels
 from invariant.methods.estimate.replay import Replay
 from invariant.methods.estimate.safety_filter import round_the_box
+from invariant.progress import counting
 from invariant.sets import LookaheadForm
 
 log = logging.getLogger(__name__)
 
-_FACTORS = 1.4 ** np.arange(8)  # on the error of one step. The last covers about a hundred steps
+_WIDENING, _ROUNDS = 1.4, 8  # of the error of one step. The last covers about a hundred steps
 _STATES, _ON_THE_EDGE, _REPLAYS = 600, 200, 6
 _EXITS = 1  # in all those replays
 _LOUDER = 1.3  # times the recorded noise, as a state that is held at the edge meets the risk often
@@ -46,14 +47,13 @@ def error_with_reserve(labels: Labels, inner: LookaheadForm) -> Array | None:
     z = loop.X.sample(int(_STATES / share), rng)
     rim = loop.X.nearest(10 * z[: _STATES // 10])  # in case inner fills nearly all of X
     z, chosen = np.r_[z, rim], error
-    for factor in _FACTORS:
+    for k in counting("Choosing the filter's reserve", _ROUNDS, "rounds"):
+        factor = _WIDENING**k
         holds = partial(within, round_the_box(factor * error))
         if (held := holds(z)).sum() < _LEAST_KEPT * _STATES or held.all():
             break
-        chosen, edge = (
-            factor * error,
-            towards_the_edge(holds, loop.X, z, held, _ON_THE_EDGE, rng)[1],
-        )
+        chosen = factor * error
+        _, edge = towards_the_edge(holds, loop.X, z, held, _ON_THE_EDGE, rng)
         exits = int((~replay(edge.repeat(_REPLAYS, axis=0))).sum())
         log.debug("At %.2g times the error, %d replays from the edge leave X.", factor, exits)
         if exits <= _EXITS:
