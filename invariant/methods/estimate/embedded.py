@@ -13,7 +13,8 @@ from invariant.domains import Finite, Obstructed
 from invariant.dynamics import Dynamics, Simulated, worst_of
 from invariant.export import CFilter, trace, write_c
 from invariant.identify import Identified
-from invariant.methods.estimate.safety_filter import BAND, SafetyFilter
+from invariant.methods.estimate.filter_value import BAND
+from invariant.methods.estimate.safety_filter import SafetyFilter
 from invariant.policy.laws import Tied, saturate
 from invariant.sets import Formula, LookaheadForm
 from invariant.storage import PathLike

@@ -13,12 +13,12 @@ from functools import partial
 import numpy as np
 
 from invariant.arrays import Array
+from invariant.methods.estimate.filter_value import FilterValue
 from invariant.methods.estimate.formulas import towards_the_edge
 from invariant.methods.estimate.labels import Labels
 from invariant.methods.estimate.replay import Replay
 from invariant.methods.estimate.safety_filter import round_the_box
 from invariant.progress import counting
-from invariant.sets import LookaheadForm
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +29,18 @@ _LOUDER = 1.3  # times the recorded noise, as a state that is held at the edge m
 _LEAST_KEPT = 0.25  # of inner: a wider reserve would leave the filter hardly any input to pass
 
 
-def error_with_reserve(labels: Labels, inner: LookaheadForm) -> Array | None:
+def error_with_reserve(labels: Labels, value: FilterValue) -> Array | None:
     """The model's error, enlarged until replays from so far within `inner` stay in X."""
     identified, rng = labels.identified, np.random.default_rng([labels.seed, 6])
-    error, rollout = identified.error, replace(inner.rollout, beyond=0)
+    error, inner = identified.error, value.inner
     if error is None or (record := identified.record) is None or record.noise is None:
         return error
-    loop = replace(rollout.loops[0], dynamics=identified.nominal, stride=1, cautious=False)
+    loop = replace(inner.rollout.loops[0], dynamics=identified.nominal, stride=1, cautious=False)
     replay = Replay(loop, replace(record, noise=_LOUDER * record.noise), labels.risk_horizon)
 
     def within(offsets: Array, z: Array) -> Array:
         points = loop.X.wrap((z + offsets[:, None]).reshape(-1, z.shape[1]))
-        values = rollout(points, inner.level, inner.level)
-        return values.reshape(len(offsets), -1).max(axis=0) <= inner.level
+        return value(points).reshape(len(offsets), -1).max(axis=0) <= 0
 
     share = max(inner.volume().share, 0.01)
     z = loop.X.sample(int(_STATES / share), rng)

@@ -21,6 +21,7 @@ from invariant.identify import Identified
 from invariant.limits import require_at_most
 from invariant.methods.estimate.answers import Answers
 from invariant.methods.estimate.embedded import EmbeddedFilter, model_error
+from invariant.methods.estimate.filter_value import FilterValue
 from invariant.methods.estimate.guess import best_guess
 from invariant.methods.estimate.labels import Labels
 from invariant.methods.estimate.reserve import error_with_reserve
@@ -203,7 +204,7 @@ class Estimate(StateSet):
             return self.inner.to_c(path)
         self._allowed_inputs()
         error = self._filter.error if self._identified.is_noisy else self._model_error
-        guard = EmbeddedFilter(self._filter.inner, self._guess, error)
+        guard = EmbeddedFilter(self._filter.value, self._guess, error)
         return guard.to_c(path, guard.usual_rate if rate is None else self._rate(rate))
 
     def _holds(self, z: Array) -> Array:
@@ -298,8 +299,8 @@ class Estimate(StateSet):
             reason = " ".join(inner.facts.get("notes", ["inner is empty."]))
             raise ValueError(f"No input is known to be safe, as {reason}")
         with one_blas_thread():
-            error = error_with_reserve(self._answers.labels, inner)
-        return SafetyFilter(inner, self._guess, error)
+            error = error_with_reserve(self._answers.labels, value := FilterValue(inner))
+        return SafetyFilter(value, self._guess, error)
 
     def _rate(self, rate: float | None) -> float:
         if rate is not None and not 0 < rate <= 1:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +11,12 @@ from invariant.arrays import Array, blocks
 from invariant.bases import embed
 from invariant.domains import Domain, Finite
 from invariant.dynamics import Dynamics, Simulated
+from invariant.methods.estimate.filter_value import BAND, FilterValue
 from invariant.policy.choices import choices
 from invariant.policy.laws import Tied, saturate
-from invariant.rollout import Lookahead, Rollout, TerminalSet, exit_times
-from invariant.rollout.terminal import find_terminal_set
+from invariant.rollout import Lookahead, exit_times
 from invariant.sets import LookaheadForm
 
-BAND = 0.15  # of v: deeper inside than this the state may approach the edge as fast as it likes
 _USUAL_RATE, _USUAL_PACE = 0.2, 0.06  # v may rise by this share while a state moves so far
 _BLENDS = 12  # of the wish with the backup input, in each of two rounds: the second is the finer
 _OVERHEAD = 4e4  # nanoseconds for a step of no states. Less work is not worth a second round
@@ -33,9 +32,13 @@ class SafetyFilter:
         error: For each axis, how far a true next state may lie from a predicted one.
     """
 
-    inner: LookaheadForm
+    value: FilterValue
     guess: Lookahead
     error: Array | None
+
+    @property
+    def inner(self) -> LookaheadForm:
+        return self.value.inner
 
     @property
     def dynamics(self) -> Dynamics:
@@ -133,7 +136,7 @@ class SafetyFilter:
                     broken |= violation > 0
         if successor is not None:
             ends = [np.array(ends)[successor.repeat(count), np.arange(len(u))]]
-        values = self._values(np.concatenate([z, *ends]))
+        values = self.value(np.concatenate([z, *ends]))
         limit = (1 - rate) * np.clip(values[: len(z)], -BAND, 0)
         return np.maximum(
             values[len(z) :].reshape(-1, len(z), count) - limit[:, None],
@@ -157,38 +160,6 @@ class SafetyFilter:
             return [z[:, :0]]
         chosen = [loop.action(z)[:, self.U.dim :] for loop in self.guess.loops]
         return chosen + [np.tile(w, (len(z), 1)) for w in self._extremes]
-
-    def _values(self, z: Array) -> Array:
-        """v counted from inner's level, which is exact from −BAND to 0.
-
-        An orbit that reaches the core may stop there, unless it has to arrive in time: that would
-        pass states far beyond `inner`.
-        """
-        rollout, core, level = self._rollout, self._core, self.inner.level
-        values, rows = np.full(len(z), -BAND), np.flatnonzero(core(z) > 0) if core else slice(None)
-        if core and (terminal := rollout.terminal) and not rollout.must_arrive:
-            rollout = replace(
-                rollout, terminal=lambda y: np.minimum(terminal(y), core(y) + level - BAND)
-            )
-        if len(others := z[rows]):
-            values[rows] = rollout(others, level - BAND, level) - level
-        return values
-
-    @cached_property
-    def _rollout(self) -> Rollout:
-        return replace(self.inner.rollout, beyond=0)  # leaving the window is no failure
-
-    @cached_property
-    def _core(self) -> TerminalSet | None:
-        """Ellipsoids that lie deep within `inner`."""
-        deep, rng, X = self.inner.level - BAND, np.random.default_rng(0), self.inner.domain.unit
-
-        def shallow(z: Array) -> Array:
-            return self._rollout(z, deep, deep) > deep
-
-        doubted = shallow(z := X.sample(3000, rng))
-        deep_states = z[None, ~doubted][:, :500]
-        return find_terminal_set(X, deep_states, z[doubted], lambda y: [y[shallow(y)]], rng)
 
     @cached_property
     def _extremes(self) -> Array:

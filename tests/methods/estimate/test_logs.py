@@ -253,7 +253,7 @@ def test_the_filter_keeps_further_from_the_edge_if_noise_piles_up_over_many_step
     labels, found = balancing._answers.labels, balancing._identified
     louder = replace(found, record=replace(found.record, noise=2 * found.record.noise))
     usual, wider = (
-        error_with_reserve(replace(labels, identified=each), balancing.inner)[1]
+        error_with_reserve(replace(labels, identified=each), balancing._filter.value)[1]
         for each in (found, louder)
     )
     assert found.error[1] <= usual < wider
