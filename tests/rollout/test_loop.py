@@ -5,6 +5,7 @@ import pytest
 
 import invariant as inv
 from invariant.dynamics import Modelled
+from invariant.identify.coverage import Gaps
 from invariant.identify.linear import Linear
 from invariant.identify.monomials import Monomials
 from invariant.identify.ridge import Ridge
@@ -26,6 +27,14 @@ def test_a_cautious_stride_covers_every_step_of_a_thrown_ball(stride):
     found = np.maximum(X.margin(z), replace(single, stride=stride, cautious=True).advance(z)[1])
     assert (found >= peak - 1e-12).all()
     assert (found <= peak + 1e-3).all()
+
+
+def test_a_stride_does_not_pass_over_a_gap_in_the_data():
+    drift = Linear(Monomials(2, 1), np.array([[0.01, 0], [0, 0], [0, 0]]))
+    hole = Gaps(np.empty((0, 2)), np.empty(0), np.array([[0.1, 0]]), np.array([0.05]))
+    loop = Loop(Modelled(Problem(X), drift, (), (hole,)), stride=20)
+    through, beside = loop.advance(np.array([[0.0, 0], [0, 0.1]]))[1]
+    assert beside < 0 < through
 
 
 def test_strides_need_be_no_more_exact_than_the_model_is():
