@@ -210,7 +210,8 @@ class Answers:
             y = exact.advance(y)[0]
         misses = np.linalg.norm(loop.X.difference(loop.advance(z)[0], y), axis=1)
         error = np.mean(misses * (loop.X.margin(y) <= 0)) / loop.stride
-        if not 1e-10 < error < 1e-3 * exact.pace:  # a larger error has the ensemble to show it
+        # The ensemble shows a larger error, and its spread covers a much smaller one.
+        if not max(1e-10, exact.doubt / max(_BRACKETS)) < error < 1e-3 * exact.pace:
             return []
         dynamics = loop.dynamics
         assert isinstance(dynamics, Modelled)
