@@ -1,4 +1,4 @@
-"""The value of `inner` as the safety filter needs it: quickly, and exactly only near the edge."""
+"""The value of `inner` as the safety filter needs it: quickly, and only near the edge."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class FilterValue:
     inner: LookaheadForm
 
     def __call__(self, z: Array) -> Array:
-        """v counted from inner's level. It is exact from −BAND to 0."""
+        """v counted from inner's level. Beyond −BAND or 0 it is only known to be so."""
         level, values = self.inner.level, np.full(len(z), -BAND)
         rows = np.flatnonzero(self._core(z) > 0) if self._core else np.arange(len(z))
         for rollout in self._rollouts:

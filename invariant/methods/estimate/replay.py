@@ -12,7 +12,7 @@ import numpy as np
 
 from invariant.arrays import Array, by_columns, chosen, pick
 from invariant.dynamics import ROUNDING
-from invariant.identify.runs import Record
+from invariant.identify.runs import Record, running_totals
 from invariant.progress import progress
 from invariant.rollout import Loop
 
@@ -58,7 +58,7 @@ class Replay:
         noise, stride = self.record.noise, self._loop.stride
         assert noise is not None
         repeated = np.resize(noise, (len(noise) + stride, noise.shape[1]))
-        totals = np.vstack([0 * noise[:1], repeated]).cumsum(axis=0)
+        totals = running_totals(repeated)
         return by_columns(totals[stride:-1] - totals[: -stride - 1])
 
     def _push(self, z: Array, at: Array) -> Array:
