@@ -18,13 +18,17 @@ from invariant.dynamics import Model
 from invariant.identify.base import Candidate, Refitted, Samples
 from invariant.identify.linear import best_columns
 
-_WIDENING = (2, 2, 4, 8, 16, 16)  # the units that are added to a single layer, in turn
-_LAYERS = (4, 4, 6, 6, 6)  # the widths in a cascade
+# The units that are added in turn, by batches: to a single layer, or as the layers of a cascade.
+_WIDENING = ((2,), (2,), (4,), (8,), (16,), (16,))
+_LAYERS = ((2, 2), (2, 2), (3, 3), (4, 4), (4,))
 _HARD = 0.01  # of a typical target: a cascade is slow to fit, so it is tried only above this error
 _MOST_WEIGHTS = 560  # in the hidden layers
-_ROWS = 3000
-_ITERATIONS = 25
+_ROWS, _ITERATIONS = 3000, 25
+_CASCADE_EFFORT = 0.65  # of both, for each layer, as every later layer trains it further
 _STALLED = 0.99  # of the squared error: a step that leaves more has gained nothing
+# A cascade's weight decay, times the share of the targets that is still unexplained. Without it,
+# training ends early among large units that cancel each other.
+_DECAY = 5e-3
 _TRIES = 200  # random units, of which the best are added
 _FAINT = 0.03  # of the strongest: a direction of the targets that the units hardly move
 
@@ -56,18 +60,25 @@ def cascade_networks(train: Samples, misses: Array, seed: int = 0) -> Iterator[l
 
 
 def _networks(
-    train: Samples, widths: tuple[int, ...], cascade: bool, seed: int = 0
+    train: Samples, batches: tuple[tuple[int, ...], ...], cascade: bool, seed: int = 0
 ) -> Iterator[list[Candidate]]:
-    some, rng = train.thinned(_ROWS), np.random.default_rng(seed)
+    effort, rng = _CASCADE_EFFORT if cascade else 1, np.random.default_rng(seed)
+    some = train.thinned(int(effort * _ROWS))
     model = _Fit((), some).model
-    for width in widths:
-        model = _grown(model, some, width, cascade, rng)
-        if model.weights > min(_MOST_WEIGHTS, len(some) / 1.5):
+    for widths in batches:
+        batch = []
+        for width in widths:
+            model = _grown(model, some, width, cascade, rng)
+            if model.weights > min(_MOST_WEIGHTS, len(some) / 1.5):
+                break
+            model = trained(model, some, int(effort * _ITERATIONS))
+            units = len(model.output) - 1 - train.dim
+            name = f"{'cascade' if cascade else 'network'} of {units} ridge functions"
+            batch.append(Candidate(name, model, partial(_refit, model)))
+        if batch:
+            yield batch
+        if len(batch) < len(widths):
             return
-        model = trained(model, some, _ITERATIONS)
-        units = len(model.output) - 1 - train.dim
-        name = f"{'cascade' if cascade else 'network'} of {units} ridge functions"
-        yield [Candidate(name, model, partial(_refit, model))]
 
 
 def _refit(start: Ridge, samples: Samples) -> Refitted:
@@ -97,17 +108,23 @@ def _features(points: Array, layers: tuple[Array, ...]) -> Array:
 
 
 class _Fit:
-    """The best output weights for some layers, and how the error changes with the layers."""
+    """The best output weights for some layers, and how the error changes with the layers.
 
-    def __init__(self, layers: tuple[Array, ...], samples: Samples) -> None:
-        self.layers, self.samples = layers, samples
+    The error includes `decay` times the squares of what each unit adds to the output.
+    """
+
+    def __init__(self, layers: tuple[Array, ...], samples: Samples, decay: float = 0.0) -> None:
+        self.layers, self.samples, self.decay = layers, samples, decay
         self.features = features = _features(samples.points, layers)
         gram = features @ features.T
-        self.inverse = np.linalg.inv(gram + 1e-13 * np.diag(gram.diagonal() + 1))
+        penalties = decay * (gram.diagonal() - gram[0] ** 2 / len(samples)).clip(0)
+        penalties[: 1 + samples.dim] = 0
+        self.inverse = np.linalg.inv(gram + np.diag(penalties + 1e-13 * (gram.diagonal() + 1)))
         output = self.inverse @ (features @ samples.targets)
-        output += self.inverse @ (features @ (samples.targets - features.T @ output))  # refinement
+        left = features @ (samples.targets - features.T @ output) - penalties[:, None] * output
+        output += self.inverse @ left  # iterative refinement
         self.model, self.residuals = Ridge(layers, output), samples.targets - features.T @ output
-        self.error = np.square(self.residuals).sum()
+        self.error = np.square(self.residuals).sum() + penalties @ np.square(output).sum(axis=1)
 
     @cached_property
     def curvature(self) -> Array:
@@ -147,7 +164,7 @@ class _Fit:
                 each + move.reshape(each.shape)
                 for each, move in zip(self.layers, moves, strict=False)
             )
-            if (fit := _Fit(tuple(layers), self.samples)).error < self.error:
+            if (fit := _Fit(tuple(layers), self.samples, self.decay)).error < self.error:
                 return fit, trial
         return self, damping
 
@@ -194,9 +211,12 @@ def _grown(
 
 def trained(model: Ridge, samples: Samples, iterations: int) -> Ridge:
     fit, damping, stalls = _Fit(model.layers, samples), 5e-3, 0
+    if len(model.layers) > 1:
+        unexplained = fit.error / max(np.square(samples.targets).sum(), 1e-300)
+        fit = _Fit(model.layers, samples, _DECAY * unexplained)
     for _ in range(iterations):
         before, (fit, damping) = fit, fit.improved(fit.curvature, damping / 5)
         stalls = stalls + 1 if fit.error > _STALLED * before.error else 0
         if stalls == 3 or fit is before:
             break
-    return fit.model
+    return (_Fit(fit.layers, samples) if fit.decay else fit).model

@@ -7,6 +7,7 @@ from invariant.identify.base import Samples
 from invariant.identify.coverage import PROBES, find_gaps
 from invariant.identify.local import neighbours
 from invariant.identify.monomials import Monomials
+from invariant.identify.ridge import cascade_networks
 from invariant.identify.selection import learn
 from systems import cart_pole
 
@@ -180,3 +181,15 @@ def test_neighbours_are_the_nearest_in_order(dim, count, seed):
     distances, near = neighbours(points, anchors, count)
     assert distances == pytest.approx(np.sort(every)[:, :count])
     assert (near == every.argsort()[:, :count]).all()
+
+
+def test_a_cascade_follows_nested_saturations():
+    def servo(x):
+        speed = np.clip(-2.4 * x[:, 0], -1, 1)
+        force = np.clip(3 * (speed - 1.6 * x[:, 1]), -2, 2)
+        return np.c_[np.clip(6 * (force - 2.5 * x[:, 2]), -8, 8) / 8, np.sin(2 * x[:, 0])]
+
+    points, fresh = uniform(2000, 3), uniform(2000, 3, seed=2)
+    samples = Samples.in_blocks(points, servo(points))
+    *_, batch = cascade_networks(samples, misses=np.ones(1))
+    assert np.abs(batch[-1].model(fresh) - servo(fresh)).mean() < 1e-3
