@@ -58,6 +58,17 @@ class Dynamics(ABC):
         """Positive where a limit other than X's is broken. None if there are no such limits."""
         return self.problem.violation(z, a)
 
+    @property
+    def has_own_limits(self) -> bool:
+        """Whether there are limits beside the problem's, such as gaps in the data."""
+        return False
+
+    def within_a_stride(self, z: Array, a: Array) -> Array | None:
+        """`violation` between the ends of a stride. Only limits of its own need the right a."""
+        if self.has_own_limits:
+            return self.violation(z, a)
+        return self.problem.violation(z, a, states_only=True)
+
     def margin(self, z: Array, a: Array, reached: Array) -> Array:
         """At most 0 if the step from z under a is allowed, and ends in X."""
         return worst_of(self.problem.X.unit.margin(reached), self.violation(z, a))
@@ -180,6 +191,10 @@ class Modelled(Dynamics):
     def cost(self) -> float:
         between = (self.parts - 1) * self.part.cost if self.part else 0
         return between + sum(each.cost for each in (self.model, *self.limits))
+
+    @property
+    def has_own_limits(self) -> bool:
+        return bool(self.limits)
 
     def move(self, z: Array, a: Array) -> Array:
         move, W = self.model(self.points(z, a)), self.problem.W

@@ -103,7 +103,8 @@ class Loop:
         looks = _ROUND_THE_WAY if self.cautious else _ON_THE_WAY
         way = [z + along * chord + across * bend for along, across in looks]
         for y in way:
-            margin = worst_of(margin, self.X.margin(y), self._violation_on_the_way(y, a))
+            there = self.action(y) if self.dynamics.has_own_limits else a
+            margin = worst_of(margin, self.X.margin(y), self.dynamics.within_a_stride(y, there))
         for start, stop in pairwise([z, *way, end]) if problem.continuous else ():
             margin = worst_of(margin, self.X.crossing(start, stop - start))
         return reached, margin
@@ -148,12 +149,6 @@ class Loop:
                 return loop
             stride = 2 * stride // 3
         return self
-
-    def _violation_on_the_way(self, z: Array, a: Array) -> Array | None:
-        """Gaps in the data count too, and they depend on the action that is taken there."""
-        if isinstance(self.dynamics, Modelled) and self.dynamics.limits:
-            return self.dynamics.violation(z, self.action(z))
-        return self.dynamics.problem.violation(z, a, states_only=True)
 
     def _move(self, z: Array) -> Array:
         return self.dynamics.move(z, self.action(z))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from invariant.export import Recurrence, trace
 from invariant.progress import progress
 from invariant.rollout.loop import Loop
 from invariant.rollout.orbits import Terminal
+from invariant.rollout.together import differ_only_in_dynamics, side_by_side
 
 _HIGHEST = 1.0  # of v where there is no terminal set, and the bound on g where there is one
-_FEW = 200  # states, as the filter asks about: a progress bar would take longer than they do
+_FEW = 500  # states, as the filter asks about: their time goes into calls, and not arithmetic
 _WORTH_DROPPING = 0.1  # of the orbits: fewer finished ones cost less to carry than to take out
 
 
@@ -46,6 +48,8 @@ class Rollout:
     def __call__(self, z: Array, low: float = -np.inf, high: float = np.inf) -> Array:
         """v at rows z. A value outside the range from `low` to `high` is only known to be so."""
         combined = np.maximum if self.worst_case else np.minimum
+        if len(z) <= _FEW and self._go_together:
+            return combined.reduce(self._together(z, low, high))
         values = np.full(len(z), -np.inf if self.worst_case else np.inf, z.dtype)
         for number in range(len(self.loops)):
             rows = np.flatnonzero(values.real <= high if self.worst_case else values.real > low)
@@ -70,21 +74,8 @@ class Rollout:
         values, loop = np.empty((2, len(counts), len(z)), z.dtype), self.loops[number]
 
         def fill(block: slice) -> int:
-            rows, k = np.arange(block.stop - block.start), 0
-            y, worst, best = self._start(number, by_columns(z[block]))
-            ends = np.array([worst, best])
-            for column, count in enumerate(counts):
-                while k < count:
-                    # The worst margin only rises, so once it passes the best value, that stays.
-                    going = (worst < best) & (worst <= high) & (best > low)
-                    if (left := np.count_nonzero(going)) <= (1 - _WORTH_DROPPING) * len(rows):
-                        ends[:, rows], kept = (worst, best), np.flatnonzero(going)
-                        rows, worst, best, y = rows[kept], worst[kept], best[kept], pick(y, kept)
-                    if not left:
-                        break
-                    y, worst, best = self._advance(loop, y, worst, best, k := k + 1)
-                ends[:, rows] = worst, best
-                values[:, column, block] = ends[1], ends.min(axis=0)
+            start = self._start(number, by_columns(z[block]))
+            values[..., block] = self._followed(lambda _: loop, start, counts, low, high)
             return block.stop - block.start
 
         if len(z) <= _FEW:
@@ -136,6 +127,48 @@ class Rollout:
 
         later = [trace(each, 2 + size * len(numbers)) for each in (step, value, bounds)]
         return Recurrence(trace(first, width), later[0], self.steps, *later[1:])
+
+    @cached_property
+    def _go_together(self) -> bool:
+        return len(self.loops) > 1 and differ_only_in_dynamics(self.loops)
+
+    def _together(self, z: Array, low: float, high: float) -> Array:
+        """Each loop's values, shape (loops, K)."""
+        starts = [self._start(number, z) for number in range(len(self.loops))]
+        y, worst, best = (np.concatenate(each) for each in zip(*starts, strict=True))
+
+        def loop_for(rows: Array) -> Loop:
+            return side_by_side(self.loops, rows // len(z))
+
+        values = self._followed(loop_for, (by_columns(y), worst, best), [self.steps], low, high)
+        return values[0 if self.must_arrive else 1].reshape(len(starts), len(z))
+
+    def _followed(
+        self,
+        loop_for: Callable[[Array], Loop],
+        start: tuple[Array, Array, Array],
+        counts: Sequence[int],
+        low: float,
+        high: float,
+    ) -> Array:
+        """As `by_steps`, with the loop for the numbers of the rows that are still followed."""
+        y, worst, best = start
+        rows, k, ends = np.arange(len(y)), 0, np.array([worst, best])
+        values, loop = np.empty((2, len(counts), len(y)), y.dtype), loop_for(rows)
+        for column, count in enumerate(counts):
+            while k < count:
+                # The worst margin only rises, so once it passes the best value, that stays.
+                going = (worst < best) & (worst <= high) & (best > low)
+                if not (left := np.count_nonzero(going)):
+                    break
+                if left <= (1 - _WORTH_DROPPING) * len(rows):
+                    ends[:, rows], kept = (worst, best), np.flatnonzero(going)
+                    rows, worst, best, y = rows[kept], worst[kept], best[kept], pick(y, kept)
+                    loop = loop_for(rows)
+                y, worst, best = self._advance(loop, y, worst, best, k := k + 1)
+            ends[:, rows] = worst, best
+            values[:, column] = ends[1], ends.min(axis=0)
+        return values
 
     def _start(self, number: int, z: Array) -> tuple[Array, Array, Array]:
         worst = self.loops[0].X.margin(z) / self._weight(0)

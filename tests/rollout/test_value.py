@@ -1,5 +1,7 @@
 """The value function and the terminal set, against their definitions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 import invariant as inv
 from invariant.dynamics import Modelled, leap
+from invariant.identify.coverage import Gaps
 from invariant.identify.linear import Linear
 from invariant.identify.monomials import Monomials
 from invariant.problem import Problem
@@ -52,6 +55,21 @@ def test_several_loops_give_the_worst_or_the_best_value(worst_case):
     each = np.array([Rollout((loop,), 8, None)(z) for loop in loops])
     found = Rollout(loops, 8, None, worst_case=worst_case)(z)
     np.testing.assert_array_equal(found, each.max(axis=0) if worst_case else each.min(axis=0))
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.sampled_from([1, 6]), st.integers(0, 2), st.booleans())
+def test_a_state_has_the_same_value_among_few_as_among_many(seed, stride, delayed, arrive):
+    first, *members = (
+        replace(linear(0.9 * np.eye(2) + 0.1 * stable(seed + k, 0.8)), stride=stride)
+        for k in range(4)
+    )
+    gap = Gaps(np.ones((1, 2)), np.ones(1), np.empty((0, 2)), np.empty(0))
+    first = replace(first, dynamics=replace(first.dynamics, limits=(gap,)))
+    terminal = TerminalSet(np.eye(2), np.zeros((1, 2)), np.array([0.3]))
+    rollout = Rollout((first, *members), 9, terminal, 3, must_arrive=arrive, delayed=delayed)
+    z = SQUARE.sample(2000, seed)
+    np.testing.assert_allclose(rollout(z[:50]), rollout(z)[:50], atol=1e-12)
 
 
 @settings(max_examples=10, derandomize=True, deadline=None)

@@ -13,6 +13,9 @@ from invariant.rollout.terminal import find_terminal_set
 from invariant.sets import LookaheadForm
 
 BAND = 0.15  # of v: deeper inside than this the state may approach the edge as fast as it likes
+_TO_THE_CORE = 0.25  # of the steps in which orbits must arrive. From the core they need the rest
+_GIVEN_UP = 0.02  # of inner: its slowest orbits, which would take most of the filter's time
+_STATES = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,29 +23,44 @@ class FilterValue:
     inner: LookaheadForm
 
     def __call__(self, z: Array) -> Array:
-        """v counted from inner's level. Beyond −BAND or 0 it is only known to be so."""
+        """About v, counted from inner's level. Beyond −BAND or 0 it is only known to be so."""
         level, values = self.inner.level, np.full(len(z), -BAND)
-        rows = np.flatnonzero(self._core(z) > 0) if self._core else np.arange(len(z))
-        for rollout in self._rollouts:
-            if len(rows := rows[values[rows] <= 0]):
-                own = rollout(z[rows], level - BAND, level) - level
-                values[rows] = np.maximum(values[rows], own)
+        if len(rows := np.flatnonzero(self._core(z) > 0) if self._core else np.arange(len(z))):
+            values[rows] = np.maximum(self._short(z[rows], level - BAND, level) - level, -BAND)
         return values
 
+    def holds(self, z: Array) -> Array:
+        """Whether states are in `inner`, with the part that the value gives up."""
+        level, held = self.inner.level, self(z) <= 0
+        if self._short.steps < self._whole.steps:
+            held[~held] = self._whole(z[~held], level, level) <= level
+        return held
+
     @cached_property
-    def _rollouts(self) -> tuple[Rollout, ...]:
-        """Orbits may stop in the core, but the nominal one has to keep any time limit of `inner`.
+    def _short(self) -> Rollout:
+        """Orbits stop in the core, but only so early that they keep any time limit of `inner`.
 
         That limit is what keeps `inner` away from a separatrix.
         """
-        whole, core, deep = self._whole, self._core, self.inner.level - BAND
+        whole, core, level = self._whole, self._core, self.inner.level
         if core is None or (terminal := whole.terminal) is None:
-            return (whole,)
-        short = replace(whole, terminal=lambda y: np.minimum(terminal(y), core(y) + deep))
+            return whole
+        short = replace(whole, terminal=lambda y: np.minimum(terminal(y), core(y) + level - BAND))
         if not whole.must_arrive:
-            return (short,)
-        nominal = replace(whole, loops=whole.loops[:1], delayed=0)
-        return (nominal, short) if len(whole.loops) > 1 else (nominal,)
+            return short
+        short, z = replace(short, steps=self._spare_steps), self._states
+        z = z[core(z) > 0]
+        slow = z[short(z, level, level) > level]
+        lost = (whole(slow, level, level) <= level).sum()
+        return short if lost <= _GIVEN_UP * (len(self._states) - len(slow)) else whole
+
+    @property
+    def _spare_steps(self) -> int:
+        return int(_TO_THE_CORE * self._whole.steps) * self._whole.must_arrive
+
+    @cached_property
+    def _states(self) -> Array:
+        return self.inner.domain.unit.sample(_STATES, 0)
 
     @cached_property
     def _whole(self) -> Rollout:
@@ -51,11 +69,12 @@ class FilterValue:
     @cached_property
     def _core(self) -> TerminalSet | None:
         """Ellipsoids that lie deep within `inner`."""
-        deep, rng, X = self.inner.level - BAND, np.random.default_rng(0), self.inner.domain.unit
+        deep, X, z = self.inner.level - BAND, self.inner.domain.unit, self._states
+        rest = replace(self._whole, steps=self._whole.steps - self._spare_steps)
 
-        def shallow(z: Array) -> Array:
-            return self._whole(z, deep, deep) > deep
+        def shallow(y: Array) -> Array:
+            return rest(y, deep, deep) > deep
 
-        doubted = shallow(z := X.sample(3000, rng))
+        doubted, rng = shallow(z), np.random.default_rng(1)
         deep_states = z[None, ~doubted][:, :500]
         return find_terminal_set(X, deep_states, z[doubted], lambda y: [y[shallow(y)]], rng)

@@ -40,7 +40,7 @@ def error_with_reserve(labels: Labels, value: FilterValue) -> Array | None:
 
     def within(offsets: Array, z: Array) -> Array:
         points = loop.X.wrap((z + offsets[:, None]).reshape(-1, z.shape[1]))
-        return value(points).reshape(len(offsets), -1).max(axis=0) <= 0
+        return value.holds(points).reshape(len(offsets), -1).min(axis=0)
 
     share = max(inner.volume().share, 0.01)
     z = loop.X.sample(int(_STATES / share), rng)
