@@ -14,7 +14,7 @@ import traceback
 import numpy as np
 from joblib import Parallel, delayed
 from peers import yardstick
-from trials import SIZEABLE, autonomous, controlled, logs, stated, suggestions
+from trials import SIZEABLE, autonomous, controlled, logs, sparse, stated, suggestions
 
 REPORTING = 10_000  # the first seed of the problems that nothing is tuned on
 KINDS = {
@@ -22,6 +22,7 @@ KINDS = {
     "controlled": (controlled, 50),
     "stated": (stated, 40),
     "logs": (logs, 60),
+    "sparse": (sparse, 48),
     "suggestions": (suggestions, 20),
 }
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import families
+import loops
 import numpy as np
 import rigs
 import statements
@@ -188,6 +189,23 @@ def logs(seed):
         if rig.flaw == "sensor noise" and not rig.steered
         else row
     )
+
+
+def sparse(seed):
+    """Few runs of a saturated loop."""
+    family, rng = loops.LOOPS[seed % len(loops.LOOPS)], np.random.default_rng(seed)
+    plant = family(rng)
+    X, runs = inv.Box(plant.lower, plant.upper), int(rng.uniform(5, 20) * len(plant.lower))
+    noise = rng.choice([0, 0.001, 0.003])
+    result, seconds = timed_estimate(loops.record(plant, runs, noise, rng), X)
+    truth, inner = stays(plant, x := X.sample(STATES, rng)), result.inner.contains(x)
+    return {
+        "problem": f"{family.__name__}, {runs} runs, noise {noise:g}",
+        "share": truth.mean(),
+        "unsafe": percent(inner & ~truth, truth),
+        "missed": percent(truth & ~inner, truth),
+        "seconds": seconds,
+    }
 
 
 def suggestions(seed):

@@ -293,10 +293,10 @@ def _with_record(
         models = (Offset(fit.model, np.zeros(1), each) for each in corrections)
         members = [replace(nominal, model=each) for each in models]
         found = replace(found, members=(*members, *found.members)).noting(
-            "Earlier rows predict what the model misses. So a state or a parameter was not "
-            "logged, such as a speed, an actuator's lag or a load, and inner allows for what it "
-            "did in the log. For a larger set, log it too. rates= (--rates) derives speeds from "
-            "positions."
+            "Earlier rows predict what the model misses. So the model cannot follow a part of the "
+            "motion, or a state or a parameter was not logged, such as a speed, an actuator's lag "
+            "or a load. inner allows for those errors. For a larger set, log what is missing. "
+            "rates= (--rates) derives speeds from positions."
         )
     record = keep_record(
         pairs, residuals if replayed else None, 0 if replayed else float(error.max())

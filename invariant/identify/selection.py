@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from invariant.arrays import Array
 from invariant.dynamics import Model
+from invariant.identify.alternatives import alternatives
 from invariant.identify.base import Candidate, Family, Refitted, Samples
 from invariant.identify.noise import pattern_share, sensor_noise, without_bias
 from invariant.identify.outliers import find_outliers
@@ -121,6 +122,8 @@ def learn(
             in_runs,
             rng,
         )
+        if in_runs and between is not None:
+            members[:0] = alternatives(refitted.model, members, tried, samples.points, between)
     return Fit(best.name, refitted.model, members, misses, notes, outliers, pattern < 1)
 
 

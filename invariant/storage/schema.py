@@ -36,6 +36,7 @@ KINDS = {
     "piecewise": ("identify.piecewise.Piecewise", "pieces gate ranges lean small boxes"),
     "local": ("identify.local.Local", "anchors terms coefficients"),
     "offset": ("identify.noise.Offset", "model offset slopes"),
+    "blend": ("identify.alternatives.Blend", "model other share"),
     "gaps": ("identify.coverage.Gaps", "normals offsets centers radii"),
     "neighbours": ("storage.format1.NeighbourVote", "points exits votes"),
     "network": ("policy.laws.Network", "domain middle reach direct layers"),

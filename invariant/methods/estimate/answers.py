@@ -35,7 +35,7 @@ _OVERTIME = 10  # times the usual work, which a pool may take to hold so many
 _FEWEST_STATES, _MOST_STATES = 1000, 1_000_000
 _BRACKETS = (1, -1, 6, -6)  # times the mean error of a step
 _UNDECIDED_SAMPLES = 4000  # for a share that is within 0.02
-_CANDIDATES = 11  # loops that a formula chooses from
+_CANDIDATES = 15  # loops that a formula chooses from. One that it lacks costs much of inner
 
 
 @dataclass(frozen=True)

@@ -257,3 +257,25 @@ def test_the_filter_keeps_further_from_the_edge_if_noise_piles_up_over_many_step
         for each in (found, louder)
     )
     assert found.error[1] <= usual < wider
+
+
+def test_an_edge_between_the_few_runs_of_a_saturated_loop_is_in_doubt(tmp_path):
+    rng, X = np.random.default_rng(3), inv.Box([-1, -3], [1, 3])
+    weights, (biases, outputs) = rng.normal(size=(2, 10)), 0.5 * rng.normal(size=(2, 10))
+
+    def runs_from(x, steps):
+        rows = [x]
+        for _ in range(steps):
+            learned = ((x @ weights + biases).clip(0) - biases.clip(0)) @ outputs
+            turn = 9.8 * np.sin(x[:, 0]) + (learned - x @ [14, 4]).clip(-5, 5)
+            rows.append(x := (x + 0.03 * np.c_[x[:, 1] + 0.015 * turn, turn]).clip(-9, 9))
+        return np.stack(rows, axis=1)
+
+    runs = runs_from(X.sample(12, rng := np.random.default_rng(3)), 79)
+    runs += 0.001 * X.scale * rng.normal(size=runs.shape)
+    runs = [run[np.logical_and.accumulate((abs(run) < 1.3 * X.scale).all(axis=1))] for run in runs]
+    inv.estimate(inv.Transitions.from_trajectories(runs), X).save(tmp_path / "loop.npz")
+    inner, x = inv.load(tmp_path / "loop.npz").inner, X.sample(5000)
+    safe, claimed = (abs(runs_from(x, 300)) <= X.scale).all(axis=(1, 2)), inner.contains(x)
+    assert (claimed & ~safe).sum() <= 0.0025 * safe.sum()
+    assert claimed.sum() > 0.4 * safe.sum()
