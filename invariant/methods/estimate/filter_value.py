@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
 from invariant.arrays import Array
-from invariant.rollout import Rollout, TerminalSet
+from invariant.rollout import Loop, Rollout, TerminalSet
+from invariant.rollout.orbits import Terminal
 from invariant.rollout.terminal import find_terminal_set
 from invariant.sets import LookaheadForm
 
@@ -16,6 +17,22 @@ BAND = 0.15  # of v: deeper inside than this the state may approach the edge as 
 _TO_THE_CORE = 0.25  # of the steps in which orbits must arrive. From the core they need the rest
 _GIVEN_UP = 0.02  # of inner: its slowest orbits, which would take most of the filter's time
 _STATES = 3000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _WithShortcut(Rollout):
+    """Up to the stride `until`, an orbit may also end in a second terminal set."""
+
+    shortcut: Terminal
+    until: int
+
+    def _advance(
+        self, loop: Loop, z: Array, worst: Array, best: Array, k: Array | int
+    ) -> tuple[Array, Array, Array]:
+        z, worst, best = super()._advance(loop, z, worst, best, k)
+        if k <= self.until:
+            best = np.minimum(best, np.maximum(worst, self.shortcut(z)))
+        return z, worst, best
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +60,20 @@ class FilterValue:
         That limit is what keeps `inner` away from a separatrix.
         """
         whole, core, level = self._whole, self._core, self.inner.level
-        if core is None or (terminal := whole.terminal) is None:
+        if core is None or whole.terminal is None:
             return whole
-        short = replace(whole, terminal=lambda y: np.minimum(terminal(y), core(y) + level - BAND))
+        until = self._spare_steps if whole.must_arrive else whole.steps
+        exact = _WithShortcut(
+            **{each.name: getattr(whole, each.name) for each in fields(whole)},
+            shortcut=lambda y: core(y) + level - BAND,
+            until=until,
+        )
         if not whole.must_arrive:
-            return short
-        short, z = replace(short, steps=self._spare_steps), self._states
-        z = z[core(z) > 0]
+            return exact
+        short, z = replace(exact, steps=until), self._states[core(self._states) > 0]
         slow = z[short(z, level, level) > level]
         lost = (whole(slow, level, level) <= level).sum()
-        return short if lost <= _GIVEN_UP * (len(self._states) - len(slow)) else whole
+        return short if lost <= _GIVEN_UP * (len(self._states) - len(slow)) else exact
 
     @property
     def _spare_steps(self) -> int:
