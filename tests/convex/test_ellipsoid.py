@@ -47,6 +47,7 @@ def test_with_its_gain_it_is_nearly_the_sdps():
     assert 0.93 * best < found.volume() < 1.001 * best
 
 
+@pytest.mark.slow
 def test_a_disturbed_pendulum_stays_in_it():
     system, W = systems.inverted_pendulum, inv.Box([-0.1], [0.1])
     result = inv.estimate(

@@ -103,6 +103,7 @@ def test_units_do_not_matter(first, second, shift):
     assert (result.contains(shift + scale * x) != survives(van_der_pol, X, x)).sum() <= 1
 
 
+@pytest.mark.slow
 def test_a_budget_is_kept_and_spent_better_than_uniformly():
     calls = []
 
@@ -175,6 +176,7 @@ def sticking(x):
 
 
 @pytest.mark.parametrize("seed", [2, 4])
+@pytest.mark.slow
 def test_the_switch_of_friction_is_placed_between_exact_pairs(seed):
     x = SQUARE.sample(10_000, seed=seed)
     result = inv.estimate(inv.Transitions(x, sticking(x)), SQUARE)

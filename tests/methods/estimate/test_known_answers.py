@@ -93,6 +93,7 @@ def test_all_three_answers(find, step, X, truth):
     assert result.inner.contains(step(x[inner])).mean() > 0.995
 
 
+@pytest.mark.slow
 def test_a_periodic_axis_wraps_and_an_obstacle_blocks_its_lanes(find):
     room = inv.Box([0, -1], [2 * np.pi, 1], periodic=[0])
     X = room.without(inv.Ball([6.2, 0], 0.4))  # it lies across the seam
